@@ -7,6 +7,10 @@ from random_checkpoints import CLAP_TINY, MUSICGEN_TINY, save_clap, save_musicge
 import plancritic
 from plancritic.cli.app import main
 
+PROMPTS = [
+    f"{first}, then {last}" for first in ("rain", "a dog barks", "wind") for last in ("bells", "a cat", "a cow", "rain")
+]
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
 
@@ -34,6 +38,24 @@ def tiny(mono, clap):
 @pytest.fixture(scope="session")
 def builtin():
     return plancritic.load(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def collecting(mono, clap):
+    return {"model": mono, "reward": clap, "per_prompt": 3, "duration": 0.7, "device": "cpu", "precision": "fp32"}
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory, collecting):
+    return plancritic.rollouts(PROMPTS, tmp_path_factory.mktemp("store"), **collecting)
+
+
+@pytest.fixture(scope="session")
+def critics(tmp_path_factory, store):
+    folders = {kind: tmp_path_factory.mktemp(kind) for kind in ("state", "transformer")}
+    for kind, folder in folders.items():
+        plancritic.train(store, folder, kind=kind, steps=40, interval=16, learning_rate=3e-3, device="cpu")
+    return folders
 
 
 @pytest.fixture

@@ -69,7 +69,9 @@ def test_the_plain_decoder_equals_the_cached_step(tiny, mono, pack):
     plain.load_state_dict({name: read_weight(checkpoint, plain.shape, name) for name in plain.state_dict()})
     text = torch.randn(5, 64)
     *_, (logits, tokens) = run_with_selections(pack("cpu", "fp32"), [text], 1)
-    torch.testing.assert_close(plain(tokens.roll(-1, 2), text.expand(2, -1, -1))[:, -1], logits, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        plain.logits(tokens.roll(-1, 2), text.expand(2, -1, -1))[:, -1], logits, atol=1e-4, rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -50,9 +50,9 @@ class Height:
 
 def walk(search, prompts=("up",), seeds=(0,), frames=288, reward=None, critic=ListenCritic, critic_selects=False):
     job = Job(Walks(), reward or Height(), prompts, seeds, frames, frames, Sampling())
-    return run_search(
-        job, plan_search(search, frames, 0).stages, critic(job), critic_selects, lambda _: None
-    ), job.generator
+    plan = plan_search(search, frames, 0)
+    stages = (plan.with_finalists(1) if critic_selects else plan).stages
+    return run_search(job, stages, critic(job), lambda _: None), job.generator
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_the_count_is_what_the_generator_did(search, frames):
     plan = plan_search(search, frames, 0)
     assert outcome.tokens == generator.taken == plan.tokens
     assert outcome.winners[0].audio.shape == (1, frames)
-    assert plan_search(plan.name, frames, 0) == plan
+    assert plan_search(plan.name, frames, 0).stages == plan.stages
 
 
 @given(st.sampled_from(["auto", "tree"]), st.integers(5, 1500), st.floats(1, 100))

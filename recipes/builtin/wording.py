@@ -5,21 +5,15 @@ import re
 import tomllib
 from pathlib import Path
 
+from plancritic.text.patterns import expand
+
 _TABLE = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text(encoding="utf-8"))
-_DOUBLED = {"rev", "run", "hum", "pop", "tap", "rap", "sip", "yap", "yip", "clap", "drip", "drop", "plop", "snap"}
-_DOUBLED |= {"cut", "chug", "scrub", "sob", "spin", "step", "jog", "hit", "let", "lap", "drum", "whir", "chop", "rip"}
-
-
-def _inflect(verb: str, rng: random.Random) -> str:
-    stem = verb + verb[-1] if verb in _DOUBLED else verb.removesuffix("e")
-    third = re.sub(r"(?<=[^aeiou])y$", "ie", verb) + ("es" if re.search(r"(s|sh|ch|z|go|ho)$", verb) else "s")
-    return rng.choices([third, verb, f"{stem}ing", f"is {stem}ing", f"{stem}ed"], [5, 1, 3, 1, 0.3])[0]
+_FORMS = (5, 1, 3, 1, 0.3)
 
 
 def _expand(patterns: list[str], rng: random.Random) -> str:
     pattern = rng.choices(patterns, [pattern.count("|") + 1 for pattern in patterns])[0]
-    chosen = re.sub(r"\{(.*?)\}", lambda match: rng.choice(match[1].split("|")), pattern)
-    phrase = " ".join(re.sub(r"([\w-]+)~", lambda match: _inflect(match[1], rng), chosen).split())
+    phrase = " ".join(expand(pattern, _FORMS, rng).split())
     article, rest = re.fullmatch(r"((?:a|an|the) )?(.*)", phrase).groups("")  # type: ignore[union-attr]
     if rng.random() < 0.12:
         rest = f"{rng.choice(_TABLE['decoration']['adjectives'])} {rest}"

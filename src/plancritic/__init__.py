@@ -12,12 +12,29 @@ if TYPE_CHECKING:
     from plancritic.builtin import sounds
     from plancritic.clip import Clip
     from plancritic.errors import PlancriticError
+    from plancritic.fitting import fit
     from plancritic.options import Options
     from plancritic.pipeline import Pipeline, load
     from plancritic.scoring import score
     from plancritic.text.prompts import read_prompts
+    from plancritic.training.collection import rollouts
+    from plancritic.training.synthesis import prompts
+    from plancritic.training.trainer import train
 
-__all__ = ["Clip", "Options", "Pipeline", "PlancriticError", "load", "read_prompts", "score", "sounds"]
+__all__ = [
+    "Clip",
+    "Options",
+    "Pipeline",
+    "PlancriticError",
+    "fit",
+    "load",
+    "prompts",
+    "read_prompts",
+    "rollouts",
+    "score",
+    "sounds",
+    "train",
+]
 
 # Imported on first use: torch takes seconds, which `--help` and a typo should not wait for.
 _HOMES = {
@@ -26,6 +43,10 @@ _HOMES = {
     "Pipeline": "pipeline",
     "PlancriticError": "errors",
     "load": "pipeline",
+    "fit": "fitting",
+    "prompts": "training.synthesis",
+    "rollouts": "training.collection",
+    "train": "training.trainer",
     "read_prompts": "text.prompts",
     "score": "scoring",
     "sounds": "builtin",

@@ -40,12 +40,12 @@ class Checkpoint:
     What is already in the hub's cache is used without asking the network.
     """
 
-    def __init__(self, name: str, role: str) -> None:
-        self.name, self._role = name, role
+    def __init__(self, name: str, role: str, tokenizer: bool = True) -> None:
+        self.name, self._role, self._needs_vocabulary = name, role, tokenizer
         self._remote_files: list[str] = []
         self.folder = self._locate()
         if not (self.folder / "config.json").is_file():
-            raise self.error("has no config.json, so it is not in transformers' format")
+            raise self.error("has no config.json" + ", so it is not in transformers' format" * tokenizer)
         with self.reading():
             self.config: dict[str, Any] = dict(json.loads((self.folder / "config.json").read_bytes()))
         # Without one, transformers silently builds a tokenizer that reads every prompt alike.
@@ -116,7 +116,8 @@ class Checkpoint:
             with suppress(LocalEntryNotFoundError):
                 cached = Path(snapshot_download(self.name, allow_patterns="config.json", local_files_only=True))
                 names = _weight_files(cached, [])
-                if names and all((cached / name).exists() for name in names) and _has_any(cached, _VOCABULARIES):
+                readable = not self._needs_vocabulary or _has_any(cached, _VOCABULARIES)
+                if names and all((cached / name).exists() for name in names) and readable:
                     return cached
             info = HfApi().model_info(self.name, timeout=_PATIENCE_SECONDS)
         self._remote_files = [file.rfilename for file in info.siblings or []]

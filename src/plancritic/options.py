@@ -1,24 +1,28 @@
 """The options of `generate`, checked before anything heavy is loaded."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any, TypeVar
 
 from plancritic.errors import PlancriticError
 from plancritic.search.strategies import check_search
 
+Number = TypeVar("Number", int, float)
+
 SEEDS = 2**32
 MOST_TAKES = 1000
 _RANGES = {
-    "budget": (Integral, 1, 10**7),
-    "duration": (Real, 0.1, math.inf),
-    "seed": (Integral, 0, SEEDS - 1),
-    "takes": (Integral, 1, MOST_TAKES),
-    "temperature": (Real, 0, 100),
-    "top_k": (Integral, 0, 10**6),
-    "top_p": (Real, 0, 1),
-    "guidance": (Real, 0, 100),
-    "sample_rate": (Integral, 8000, 192_000),
+    "budget": (int, 1, 10**7),
+    "duration": (float, 0.1, math.inf),
+    "seed": (int, 0, SEEDS - 1),
+    "takes": (int, 1, MOST_TAKES),
+    "temperature": (float, 0, 100),
+    "top_k": (int, 0, 10**6),
+    "top_p": (float, 0, 1),
+    "guidance": (float, 0, 100),
+    "sample_rate": (int, 8000, 192_000),
 }
 _CHOICES = {"select": ("reward", "critic"), "normalize": ("loudness", "peak", "none")}
 
@@ -45,13 +49,20 @@ class Options:
         for name, (kind, least, most) in _RANGES.items():
             if (value := getattr(self, name)) is None and getattr(Options, name) is None:
                 continue
-            if not (isinstance(value, kind) and least <= float(value) <= most and math.isfinite(value)):
-                limits = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
-                raise PlancriticError(
-                    f"{name} must be a {'whole ' * (kind is Integral)}number {limits}, not {value!r}."
-                )
-            # NumPy's numbers would not go into the record.
-            object.__setattr__(self, name, (int if kind is Integral else float)(getattr(self, name)))
+            object.__setattr__(self, name, check_number(name, value, kind, least, most))
         for name, choices in _CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise PlancriticError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
+            check_choice(name, getattr(self, name), choices)
+
+
+def check_number(name: str, value: Any, kind: type[Number], least: float, most: float) -> Number:
+    """The value as Python's own type: NumPy's numbers would not go into a record."""
+    is_number = isinstance(value, Integral if kind is int else Real)
+    if not (is_number and least <= value <= most and math.isfinite(value)):
+        limits = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise PlancriticError(f"{name} must be a {'whole ' * (kind is int)}number {limits}, not {value!r}.")
+    return kind(value)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise PlancriticError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")

@@ -15,10 +15,11 @@ from plancritic import builtin
 from plancritic.audio.loudness import normalise
 from plancritic.audio.resample import resample
 from plancritic.clip import Clip
-from plancritic.critics.find import find_critic
+from plancritic.critics.find import find_trained
 from plancritic.critics.interface import Job
 from plancritic.engine.backend import choose_device
 from plancritic.errors import PlancriticError
+from plancritic.files import Name
 from plancritic.generators.find import find_generator
 from plancritic.generators.interface import Generator
 from plancritic.options import SEEDS, Options
@@ -26,25 +27,29 @@ from plancritic.rewards.embedding import EmbeddingReward
 from plancritic.rewards.find import find_reward
 from plancritic.rewards.interface import Reward
 from plancritic.rewards.timeline import find_events
+from plancritic.search.guide import Guidance, Guide
 from plancritic.search.loop import run_search
-from plancritic.search.strategies import Plan, plan_search
 from plancritic.terminal import progress_bar
 from plancritic.text.prompts import check_prompt
 
-Name = str | os.PathLike[str]
-
 
 def load(
-    model: Name = builtin.NAME,
+    model: Name | None = None,
     *,
     reward: Name | None = None,
-    critic: str = "listen",
+    critic: Name | None = None,
     device: str = "auto",
     precision: str = "auto",
 ) -> "Pipeline":
-    """Load a model and its reward, each by hub id or folder. All names are checked first."""
-    model, reward = os.fspath(model), None if reward is None else os.fspath(reward)
-    find_critic(critic)
+    """Load a model, its reward and its critic, each by hub id or folder. All names are checked first.
+
+    Those left out are the built-in model's or, given a trained critic, the ones that it was trained with.
+    """
+    model, reward, critic = (None if name is None else os.fspath(name) for name in (model, reward, critic))
+    if critic is not None and (trained := find_trained(critic)):
+        model = trained.config.setup.model if model is None else model
+        reward = trained.config.setup.reward if reward is None else reward
+    model = builtin.NAME if model is None else model
     chosen_device = choose_device(str(device))
     load_generator = find_generator(model, chosen_device, precision)
     load_reward = None if reward == "none" else find_reward(reward, model, chosen_device)
@@ -52,9 +57,9 @@ def load(
 
 
 class Pipeline:
-    def __init__(self, generator: Generator, reward: Reward | None, critic: str = "listen") -> None:
-        self.generator, self.reward, self.critic = generator, reward, critic
-        self._make_critic = find_critic(critic)
+    def __init__(self, generator: Generator, reward: Reward | None, critic: str | None = None) -> None:
+        self._guide = Guide(generator, critic)
+        self.generator, self.reward, self.critic = generator, reward, self._guide.name
 
     @overload
     def generate(self, prompt: str, *, takes: Literal[1] = 1, **options: Any) -> Clip: ...  # type: ignore[overload-overlap]
@@ -76,10 +81,10 @@ class Pipeline:
     ) -> Iterator[Clip]:
         """Check every prompt, then give each clip as it is finished. Clip i has seed `seed + i`."""
         prompts = [prompt] if isinstance(prompt, str) else list(prompt)
-        job, plan = self._lay_out(options)
-        notes = self._check(prompts)
+        job, guidance = self.lay_out(options)
+        notes = self._check_all(prompts)
         first_seed = secrets.randbelow(SEEDS) if options.seed is None else options.seed
-        total, done = len(prompts) * options.takes * plan.tokens, 0
+        total, done = len(prompts) * options.takes * guidance.plan.tokens, 0
 
         def count(tokens: int) -> None:
             nonlocal done
@@ -87,25 +92,30 @@ class Pipeline:
             if on_progress:
                 on_progress(done / total)
 
-        make = partial(self._make, plan=plan, options=options, on_tokens=count)
+        make = partial(self._make, guidance=guidance, options=options, on_tokens=count)
         return (
             make(replace(job, prompts=[text], seeds=[(first_seed + index) % SEEDS]), notes=notes[text])
             for index, (text, _) in enumerate(itertools.product(prompts, range(options.takes)))
         )
 
-    def _check(self, prompts: list[str]) -> dict[str, list[str]]:
+    def check(self, prompt: str) -> list[str]:
+        """Notes on what cannot be done for this prompt. Raises PlancriticError if nothing can."""
+        check_prompt(prompt)
+        notes = self.generator.check(prompt)
+        if self.reward:
+            self.reward.check(prompt)
+        return notes
+
+    def _check_all(self, prompts: list[str]) -> dict[str, list[str]]:
         notes: dict[str, list[str]] = {}
         for number, prompt in enumerate(prompts, 1):
             try:
-                check_prompt(prompt)
-                notes[prompt] = self.generator.check(prompt)
-                if self.reward:
-                    self.reward.check(prompt)
+                notes[prompt] = self.check(prompt)
             except PlancriticError as error:
                 raise PlancriticError(f"Prompt {number}: {error}" if len(prompts) > 1 else str(error)) from None
         return notes
 
-    def _lay_out(self, options: Options) -> tuple[Job, Plan]:
+    def lay_out(self, options: Options) -> tuple[Job, Guidance]:
         """What every clip has in common; a job's prompts and seeds are filled in for each."""
         generator = self.generator
         if options.duration > (longest := generator.max_frames / generator.frame_rate):
@@ -114,23 +124,26 @@ class Pipeline:
             )
         samples = round(options.duration * generator.sample_rate)
         frames = math.ceil(samples * generator.frame_rate / generator.sample_rate)
-        search = "sample" if self.reward is None and options.search == "auto" else options.search
-        plan = plan_search(search, frames, generator.extra_steps, options.budget)
-        if self.reward is None and plan.stages[0].rows > 1:
-            raise PlancriticError(f"The search '{search}' needs a reward. With the reward 'none', use 'sample'.")
         given = {name: value for name in asdict(generator.sampling) if (value := getattr(options, name)) is not None}
         sampling = replace(generator.sampling, **given)
-        needed = max(generator.cache_bytes(stage.rows, stage.end, sampling) for stage in plan.stages)
+        job = Job(generator, self.reward, [], [], frames, samples, sampling)
+        search = "sample" if self.reward is None and options.search == "auto" else options.search
+        guidance = self._guide.lay_out(job, search, options.budget, options.select == "critic")
+        if self.reward is None and guidance.plan.stages[0].rows > 1:
+            raise PlancriticError(f"The search '{search}' needs a reward. With the reward 'none', use 'sample'.")
+        needed = max(generator.cache_bytes(stage.rows, stage.end, sampling) for stage in guidance.plan.stages)
         if needed > (free := generator.backend.free_bytes()):
             raise PlancriticError(
-                f"The search '{plan.name}' needs {needed / 1e9:.1f} GB for its cache, and {free / 1e9:.1f} GB is free. "
-                "Use fewer candidates, a smaller budget or a shorter duration."
+                f"The search '{guidance.plan.name}' needs {needed / 1e9:.1f} GB for its cache, and "
+                f"{free / 1e9:.1f} GB is free. Use fewer candidates, a smaller budget or a shorter duration."
             )
-        return Job(generator, self.reward, [], [], frames, samples, sampling), plan
+        return job, guidance
 
-    def _make(self, job: Job, plan: Plan, options: Options, notes: list[str], on_tokens: Callable[[int], None]) -> Clip:
-        started, generator, critic_selects = time.perf_counter(), self.generator, options.select == "critic"
-        outcome = run_search(job, plan.stages, self._make_critic(job), critic_selects, on_tokens)
+    def _make(
+        self, job: Job, guidance: Guidance, options: Options, notes: list[str], on_tokens: Callable[[int], None]
+    ) -> Clip:
+        started, generator = time.perf_counter(), self.generator
+        outcome = run_search(job, guidance.plan.stages, guidance.make_critic(job), on_tokens)
         (prompt,), (seed,), (winner,) = job.prompts, job.seeds, outcome.winners
         events = []
         if isinstance(self.reward, EmbeddingReward):
@@ -143,13 +156,13 @@ class Pipeline:
             sample_rate=rate,
             score=winner.score,
             events=events,
-            notes=notes,
+            notes=[*notes, *guidance.notes],
             seed=seed,
             model=generator.name,
             licence=generator.licence,
             reward=self.reward.name if self.reward else "none",
-            critic=self.critic,
-            search=plan.name,
+            critic=guidance.critic,
+            search=guidance.plan.name,
             settings={
                 **asdict(job.sampling),
                 **{name: getattr(options, name) for name in ("duration", "select", "normalize")},

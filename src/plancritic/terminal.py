@@ -11,14 +11,19 @@ def printable(text: str) -> str:
     return "".join(ascii(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Cs") else letter for letter in text)
 
 
+def say(message: str) -> None:
+    """Tell the user something, on standard error."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
 @contextmanager
-def progress_bar(shown: bool = True) -> Iterator[Callable[[float], None]]:
+def progress_bar(shown: bool = True, label: str = "Generating") -> Iterator[Callable[[float], None]]:
     """A bar with the time left, on standard error. Gives a function that takes the share done."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
     console = Console(stderr=True)
-    columns = ("Generating", BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left")
+    columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left")
     with Progress(
         *columns,
         console=console,

@@ -8,6 +8,27 @@ def _slaney_mel_to_hertz(mel: Tensor) -> Tensor:
     return torch.where(mel < 15, mel * 200 / 3, 1000 * 6.4 ** ((mel - 15) / 27))
 
 
+class _Banded(nn.Module):
+    """x @ matrix, for a matrix that is zero away from its diagonal, as a few small dense products."""
+
+    _BLOCKS = 8
+
+    matrix: Tensor
+
+    def __init__(self, matrix: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("matrix", matrix, persistent=False)
+        self._blocks = []
+        for columns in torch.arange(matrix.shape[1]).chunk(self._BLOCKS):
+            rows = matrix[:, columns].any(1).nonzero()
+            self._blocks.append(tuple(slice(int(part[0]), int(part[-1]) + 1) for part in (rows, columns)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        flat = x.flatten(0, -2)
+        parts = [flat[:, rows] @ self.matrix[rows, columns] for rows, columns in self._blocks]
+        return torch.cat(parts, 1).view(*x.shape[:-1], -1)
+
+
 class MelSpectrogram(nn.Module):
     """The built-in model's view of audio: mean power in 128 Slaney bands, 100 times a second.
 
@@ -22,8 +43,6 @@ class MelSpectrogram(nn.Module):
     _NYQUIST_MEL = 45.2456
 
     window: Tensor
-    to_bands: Tensor
-    to_bins: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,13 +52,14 @@ class MelSpectrogram(nn.Module):
         triangles = torch.minimum(rising, falling).clamp(min=0)
         window = torch.hann_window(self.FFT)
         self.register_buffer("window", window / window.norm(), persistent=False)
-        self.register_buffer("to_bands", triangles / triangles.sum(0), persistent=False)
+        # Each bin is there twice, for its real and its imaginary part.
+        self.to_bands = _Banded((triangles / triangles.sum(0)).repeat_interleave(2, 0))
         spread = triangles / triangles.sum(1, keepdim=True).clamp(min=1e-3)
-        self.register_buffer("to_bins", spread.T.contiguous(), persistent=False)
+        self.to_bins = _Banded(spread.T.repeat_interleave(2, 1))
 
     def forward(self, wave: Tensor) -> Tensor:
         """[B, samples] -> [B, samples // HOP, BANDS] of power."""
-        return self._band_power(self._analyse(wave))
+        return self.to_bands(self._analyse(wave).square())
 
     def invert(self, power: Tensor, iterations: int) -> Tensor:
         """A waveform with this spectrogram, by fast Griffin-Lim from a fixed noise.
@@ -49,24 +69,22 @@ class MelSpectrogram(nn.Module):
         """
         noise = torch.randn(1, power.shape[1] * self.HOP, generator=torch.Generator().manual_seed(0))
         wave = previous = noise.to(power.device)
+        coverage = self._overlap_add(self.window.square().expand(1, power.shape[1], -1))
         for iteration in range(iterations):
             spectrum = self._analyse(torch.lerp(previous, wave, 1.9) if iteration > 1 else wave)
-            gain = (power / (self._band_power(spectrum) + 1e-14)).sqrt_() @ self.to_bins
-            previous, wave = wave, self._synthesise(spectrum * gain)
+            gain = self.to_bins((power / (self.to_bands(spectrum.square()) + 1e-14)).sqrt_())
+            previous, wave = wave, self._synthesise(gain.mul_(spectrum)) / coverage
         return wave
 
     def _analyse(self, wave: Tensor) -> Tensor:
         margin = (self.FFT - self.HOP) // 2
         frames = nn.functional.pad(wave, (margin, margin)).unfold(-1, self.FFT, self.HOP)
-        return torch.fft.rfft(frames * self.window)
-
-    def _band_power(self, spectrum: Tensor) -> Tensor:
-        return torch.addcmul(spectrum.real.square(), spectrum.imag, spectrum.imag) @ self.to_bands
+        return torch.view_as_real(torch.fft.rfft(frames * self.window)).flatten(-2)
 
     def _synthesise(self, spectrum: Tensor) -> Tensor:
-        frames = torch.fft.irfft(spectrum).mul_(self.window)
-        coverage = self._overlap_add(self.window.square().expand(1, frames.shape[1], -1))
-        return self._overlap_add(frames) / coverage
+        return self._overlap_add(
+            torch.fft.irfft(torch.view_as_complex(spectrum.unflatten(-1, (-1, 2)))).mul_(self.window)
+        )
 
     def _overlap_add(self, frames: Tensor) -> Tensor:
         rows, count, overlap = *frames.shape[:2], self.FFT // self.HOP

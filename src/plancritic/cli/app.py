@@ -9,12 +9,13 @@ import typer
 import plancritic
 from plancritic.cli.generate import generate
 from plancritic.cli.score import score
+from plancritic.cli.training import fit, prompts, rollouts, train
 from plancritic.errors import PlancriticError
-from plancritic.terminal import printable
+from plancritic.terminal import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command()(generate)
-app.command()(score)
+for command in (generate, score, fit, prompts, rollouts, train):
+    app.command()(command)
 
 
 @app.command()
@@ -41,5 +42,5 @@ def main() -> None:
     try:
         app(prog_name="plancritic")
     except PlancriticError as error:
-        print(f"plancritic: {printable(str(error))}", file=sys.stderr)
+        say(f"plancritic: {error}")
         sys.exit(2)

@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 
 from plancritic.audio.files import FORMATS, check_format
-from plancritic.clip import cannot_write, check_replaceable, draft_path, record_path
+from plancritic.clip import check_replaceable, record_path
 from plancritic.errors import PlancriticError
+from plancritic.files import check_writable, user_path
 
 _NAME_CHARACTERS = 48
 
@@ -21,7 +22,7 @@ class Destination:
     def __init__(
         self, output: str, file_format: str | None, sample_rate: int | None, rows: int | None, takes: int
     ) -> None:
-        path = Path(os.path.expanduser(output))
+        path = user_path(output)
         suffix, asked = path.suffix.lower().removeprefix("."), file_format and file_format.lower().removeprefix(".")
         looks_like_file = suffix in FORMATS or (bool(suffix) and rows is None)
         is_file = looks_like_file and not (os.path.isdir(path) or output.endswith(("/", os.sep)))
@@ -33,13 +34,7 @@ class Destination:
         self._folder = path.parent if is_file else path
         self._format, self._rows, self._takes = suffix if is_file else asked or "wav", rows, takes
         check_format(self._format, sample_rate)
-        try:
-            nearest = next(folder for folder in (self._folder, *self._folder.absolute().parents) if folder.exists())
-            probe = draft_path(nearest)
-            probe.touch(exist_ok=False)
-            probe.unlink()
-        except OSError as error:
-            raise cannot_write(path, error) from error
+        check_writable(self._folder, path)
         if is_file and takes == 1:
             check_replaceable(path)
 

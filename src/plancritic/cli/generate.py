@@ -1,46 +1,59 @@
 """`plancritic generate`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import plancritic
-from plancritic import builtin
-from plancritic.cli.shared import Device, Json, Reward, report
+from plancritic.cli.shared import (
+    Budget,
+    Column,
+    Device,
+    Duration,
+    Guidance,
+    Json,
+    Precision,
+    Reward,
+    Temperature,
+    TopK,
+    TopP,
+    report,
+)
 from plancritic.errors import PlancriticError
 from plancritic.options import Options
-from plancritic.terminal import printable, progress_bar
+from plancritic.terminal import progress_bar, say
 from plancritic.text.prompts import check_prompt
 
 
 def generate(
     prompt: Annotated[str | None, Argument(help="What should be heard.")] = None,
     prompts: Annotated[Path | None, Option(help="A file of prompts: txt, csv, tsv, json or jsonl.")] = None,
-    column: Annotated[str | None, Option(help="The column of --prompts that holds them.")] = None,
+    column: Column = None,
     output: Annotated[str, Option("--output", "-o", metavar="PATH", help="An audio file, or a folder.")] = ".",
     file_format: Annotated[str | None, Option("--format", help="For a folder: wav, flac, ogg or mp3.")] = None,
-    model: Annotated[str, Option(help="builtin, or MusicGen by hub id or folder.")] = builtin.NAME,
+    model: Annotated[str | None, Option(help="builtin (the default), or MusicGen by hub id or folder.")] = None,
     reward: Reward = None,
-    critic: Annotated[str, Option(help="listen, random or likelihood.")] = "listen",
+    critic: Annotated[
+        str | None, Option(help="A trained one's folder or hub id; listen, random, likelihood; state or transformer.")
+    ] = None,
     search: Annotated[
         str,
         Option(help="auto, sample, best-of:16, paper, prune:128@32,16@64,2, beam:16/4@32, importance:16@32 or tree."),
     ] = Options.search,
-    budget: Annotated[int | None, Option(help="Candidate steps; by default 16 times the frames.")] = None,
+    budget: Budget = None,
     select: Annotated[str, Option(help="What picks among the completed clips: reward or critic.")] = Options.select,
-    duration: Annotated[float, Option(help="Seconds.")] = Options.duration,
+    duration: Duration = Options.duration,
     seed: Annotated[int | None, Option(help="The first clip's; by default one is drawn and recorded.")] = None,
     takes: Annotated[int, Option(help="Clips for each prompt.")] = Options.takes,
-    temperature: Annotated[float | None, Option(help="0 is greedy.")] = None,
-    top_k: Annotated[int | None, Option(help="0 turns it off.")] = None,
-    top_p: Annotated[float | None, Option(help="1 turns it off.")] = None,
-    guidance: Annotated[float | None, Option(help="Classifier-free guidance; 1 turns it off.")] = None,
+    temperature: Temperature = None,
+    top_k: TopK = None,
+    top_p: TopP = None,
+    guidance: Guidance = None,
     sample_rate: Annotated[int | None, Option(help="In Hz; by default the model's.")] = None,
     normalize: Annotated[str, Option(help="loudness, peak or none.")] = Options.normalize,
     device: Device = "auto",
-    precision: Annotated[str, Option(help="auto, fp32, bf16 or fp16.")] = "auto",
+    precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Make a clip for a prompt, or for each prompt in a file."""
@@ -67,10 +80,18 @@ def generate(
     )
     destination = Destination(output, file_format, sample_rate, len(texts) if prompts else None, takes)
     pipeline = plancritic.load(model, reward=reward, critic=critic, device=device, precision=precision)
+    said: set[str] = set()
     with progress_bar() as show:
         for index, clip in enumerate(pipeline.stream(texts, options, show)):
             path = clip.save(destination.path(index, clip.prompt))
-            details = [f"seed {clip.seed}", clip.search, f"{clip.tokens} tokens", f"{clip.seconds:.1f} s"]
+            details = [
+                f"seed {clip.seed}",
+                clip.search,
+                f"critic {clip.critic}",
+                f"{clip.tokens} tokens",
+                f"{clip.seconds:.1f} s",
+            ]
             report({"audio": str(path)} | clip.summary(), details, as_json)
-            for note in clip.notes if index % takes == 0 else []:
-                print(printable(note), file=sys.stderr)
+            for note in (note for note in clip.notes if note not in said):
+                say(note)
+                said.add(note)

@@ -12,6 +12,15 @@ Reward = Annotated[
     str | None,
     Option(help="builtin, or CLAP by hub id or folder. Put cosine: or events: before it to choose how it is used."),
 ]
+Model = Annotated[str, Option(help="builtin, or MusicGen by hub id or folder.")]
+Column = Annotated[str | None, Option(help="The file's column that holds the prompts.")]
+Budget = Annotated[int | None, Option(help="A search's candidate steps; by default 16 times the frames.")]
+Duration = Annotated[float, Option(help="Seconds.")]
+Temperature = Annotated[float | None, Option(help="0 is greedy.")]
+TopK = Annotated[int | None, Option(help="0 turns it off.")]
+TopP = Annotated[float | None, Option(help="1 turns it off.")]
+Guidance = Annotated[float | None, Option(help="Classifier-free guidance; 1 turns it off.")]
+Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a clip, and nothing else.")]
 

@@ -1,20 +1,35 @@
 """The choice of a critic by name."""
 
+import os
 from collections.abc import Callable
 
+from plancritic import builtin
 from plancritic.critics.controls import LikelihoodCritic, RandomCritic
+from plancritic.critics.folder import NETWORKS, TrainedCritic
 from plancritic.critics.interface import Critic, Job
 from plancritic.critics.listen import ListenCritic
 from plancritic.errors import PlancriticError
+from plancritic.files import user_path
 
-_CRITICS: dict[str, Callable[[Job], Critic]] = {
+UNTRAINED: dict[str, Callable[[Job], Critic]] = {
     "listen": ListenCritic,
     "random": RandomCritic,
     "likelihood": LikelihoodCritic,
 }
 
 
-def find_critic(name: str) -> Callable[[Job], Critic]:
-    if name not in _CRITICS:
-        raise PlancriticError(f"Unknown critic '{name}'. Choose {', '.join(_CRITICS)}.")
-    return _CRITICS[name]
+def default_critic(model: str) -> str:
+    return "state" if model == builtin.NAME else "listen"
+
+
+def find_trained(name: str) -> TrainedCritic | None:
+    """None for a critic that needs no training. A kind's name stands for the built-in model's critic of that kind."""
+    if name in UNTRAINED:
+        return None
+    if name in NETWORKS:
+        return TrainedCritic(os.fspath(builtin.FOLDER / "critics" / name))
+    if "/" not in name and not (name and os.path.isdir(user_path(name))):
+        raise PlancriticError(
+            f"Unknown critic '{name}'. Choose {', '.join([*UNTRAINED, *NETWORKS])}, a folder or a hub id."
+        )
+    return TrainedCritic(name)

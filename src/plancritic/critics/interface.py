@@ -31,6 +31,10 @@ class Job:
         return self.samples / self.generator.sample_rate
 
     @property
+    def steps(self) -> int:
+        return self.frames + self.generator.extra_steps
+
+    @property
     def samples_per_frame(self) -> int:
         return round(self.generator.sample_rate / self.generator.frame_rate)
 

@@ -22,8 +22,17 @@ class Backend:
 
     @property
     def dtype(self) -> torch.dtype:
-        """Of activations and the cache. A CPU stores weights in fp16, but computes faster in fp32."""
+        """Of activations. A CPU stores weights in fp16, but computes faster in fp32."""
         return torch.float32 if (self.device.type, self.precision) == ("cpu", "fp16") else self.weight_dtype
+
+    @property
+    def is_x86(self) -> bool:
+        return kernels.is_x86(self.device)
+
+    @property
+    def cache_dtype(self) -> torch.dtype:
+        """The paged cache also holds attention's scores in this type, for which bf16 is too coarse."""
+        return torch.float16 if self.is_x86 and self.precision != "fp32" else self.dtype
 
     def linear(self, weight: torch.Tensor) -> kernels.Linear:
         return kernels.pack_linear(weight.to(self.device, self.weight_dtype), self.dtype)

@@ -1,24 +1,22 @@
-"""The self-attention cache."""
+"""The self-attention cache. It holds just the present stage's rows and steps, and is laid out anew between stages."""
+
+from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from plancritic.engine.backend import Backend
-from plancritic.engine.kernels import large_empty, release_freed_memory
+from plancritic.engine.kernels import large_empty, release_freed_memory, weighted_sums
 
 _LARGE_BYTES = 200_000_000
+_PAGE = 32  # steps
 
 
-class KVCache:
-    """Keys and values for each layer, as [2, rows, heads, capacity, head width].
-
-    It holds just the rows and steps of the present stage, and is laid out anew between stages.
-    """
-
-    def __init__(self, layers: int, rows: int, heads: int, head_width: int, backend: Backend) -> None:
+class KVCache(ABC):
+    def __init__(self, layers: int, empty: Tensor) -> None:
         self.length = 0
-        self._layers = [torch.empty(2, rows, heads, 0, head_width, dtype=backend.dtype, device=backend.device)] * layers
+        self._layers = [empty] * layers
         self._parents: Tensor | None = None
 
     def select(self, parents: Tensor) -> None:
@@ -29,18 +27,90 @@ class KVCache:
         """Make room up to `steps`, a layer at a time, so that the cache is never held twice."""
         if sum(layer.nbytes for layer in self._layers) > _LARGE_BYTES:
             release_freed_memory()
-        for index, old in enumerate(self._layers):
-            kept = old[:, :, :, : self.length]
-            kept = kept if self._parents is None else kept.index_select(1, self._parents)
-            self._layers[index] = new = large_empty((*kept.shape[:3], steps, kept.shape[4]), like=old)
-            new[:, :, :, : self.length] = kept
+        self._lay_out(steps, self._parents)
         self._parents = None
 
+    @abstractmethod
+    def _lay_out(self, steps: int, parents: Tensor | None) -> None: ...
+
+    @abstractmethod
     def attend(self, layer: int, qkv: Tensor) -> Tensor:
         """Store this step's key and value from qkv [rows, 3 * width], and attend over the past."""
+
+
+class DenseCache(KVCache):
+    """Each layer is [2, rows, heads, steps, head width], for torch's fused attention."""
+
+    def __init__(self, layers: int, rows: int, heads: int, head_width: int, backend: Backend) -> None:
+        super().__init__(layers, torch.empty(2, rows, heads, 0, head_width, dtype=backend.dtype, device=backend.device))
+
+    def _lay_out(self, steps: int, parents: Tensor | None) -> None:
+        for index, old in enumerate(self._layers):
+            kept = old[:, :, :, : self.length]
+            kept = kept if parents is None else kept.index_select(1, parents)
+            self._layers[index] = new = large_empty((*kept.shape[:3], steps, kept.shape[4]), like=old)
+            new[:, :, :, : self.length] = kept
+
+    def attend(self, layer: int, qkv: Tensor) -> Tensor:
         stored = self._layers[layer]
         rows, heads = stored.shape[1:3]
         qkv = qkv.view(rows, 3, heads, 1, -1)
         stored.narrow(3, self.length, 1).copy_(qkv[:, 1:].transpose(0, 1))
         keys, values = stored.narrow(3, 0, self.length + 1)
         return F.scaled_dot_product_attention(qkv[:, 0], keys, values).reshape(rows, -1)
+
+
+class PagedCache(KVCache):
+    """Each layer is [2, pages, heads, steps of a page * head width]. Forks share their full pages.
+
+    With a page's keys stored transposed, both of attention's products are weighted sums of table
+    rows. On x86 that kernel is two to three times as fast as torch's attention for a single query.
+    """
+
+    def __init__(self, layers: int, rows: int, heads: int, head_width: int, backend: Backend) -> None:
+        super().__init__(layers, torch.empty(2, 0, heads, _PAGE * head_width, dtype=backend.cache_dtype))
+        self._heads, self._head_width = heads, head_width
+        self._pages = torch.empty(rows, 0, dtype=torch.int32)
+
+    def _lay_out(self, steps: int, parents: Tensor | None) -> None:
+        pages = self._pages if parents is None else self._pages[parents]
+        full, begun, needed = self.length // _PAGE, -(-self.length // _PAGE), -(-steps // _PAGE)
+        shared, places = pages[:, :full].unique(return_inverse=True)
+        # The rows' own pages lie side by side, so that a step writes to one slice.
+        own = len(shared) + torch.arange((needed - full) * len(pages)).view(-1, len(pages)).T
+        kept = torch.cat([shared, pages[:, full:begun].flatten()])
+        for index, old in enumerate(self._layers):
+            self._layers[index] = new = large_empty((2, len(shared) + own.numel(), *old.shape[2:]), like=old)
+            for half in range(2):
+                torch.index_select(old[half], 0, kept, out=new[half, : len(kept)])
+        self._pages = torch.cat([places, own], 1).int()
+        self._open_page = self._indexed_length = -1
+
+    def attend(self, layer: int, qkv: Tensor) -> Tensor:
+        if self._indexed_length != self.length:
+            self._index()
+        rows, width, (page, slot) = len(qkv), self._head_width, divmod(self.length, _PAGE)
+        keys, values = self._layers[layer]
+        query, key, value = qkv.view(rows, 3, self._heads, width).unbind(1)
+        keys[self._written].view(rows, -1, width, _PAGE)[..., slot] = key
+        values[self._written].view(rows, -1, _PAGE, width)[:, :, slot] = value
+        query = (query * width**-0.5).to(keys.dtype)[:, :, None].expand(-1, -1, page + 1, -1)
+        scores = weighted_sums(keys.view(-1, _PAGE), self._key_rows, query)
+        weights = scores.view(rows * self._heads, -1)[:, : self.length + 1].softmax(-1)
+        return weighted_sums(values.view(-1, width), self._value_rows, weights).view(rows, -1).to(qkv.dtype)
+
+    def _index(self) -> None:
+        """Which rows of its two tables each head reads at this step. All layers share them."""
+        if (page := self.length // _PAGE) != self._open_page:
+            heads, parts, slots = (torch.arange(n, dtype=torch.int32) for n in (self._heads, self._head_width, _PAGE))
+            blocks = (self._pages[:, None, : page + 1] * self._heads + heads[:, None])[..., None]
+            self._key_rows = (blocks * self._head_width + parts).flatten(0, 2)
+            self._page_value_rows = (blocks * _PAGE + slots).view(-1, (page + 1) * _PAGE)
+            self._written = slice(first := int(self._pages[0, page]), first + len(self._pages))
+            self._open_page = page
+        self._value_rows = self._page_value_rows[:, : self.length + 1].contiguous()
+        self._indexed_length = self.length
+
+
+def new_cache(layers: int, rows: int, heads: int, head_width: int, backend: Backend) -> KVCache:
+    return (PagedCache if backend.is_x86 else DenseCache)(layers, rows, heads, head_width, backend)

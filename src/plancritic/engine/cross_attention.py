@@ -1,15 +1,24 @@
 """Attention to the prompt, with everything that depends on the prompt alone done once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
 from plancritic.engine.backend import Backend
 
 # Normalised states [prompts, rows, width] -> the sublayer's output, of the same shape.
 Attend = Callable[[Tensor], Tensor]
+
+
+def pad_texts(texts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """States [prompts, L, width], and a mask [prompts, L] of the real ones."""
+    text = pad_sequence(list(texts), batch_first=True)
+    return text, (torch.arange(text.shape[1]) < torch.tensor([len(states) for states in texts])[:, None]).to(
+        text.device
+    )
 
 
 class CrossAttention:

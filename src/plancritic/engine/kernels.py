@@ -42,15 +42,27 @@ def _works(pack: Callable[[Tensor], Linear], weight_dtype: torch.dtype, dtype: t
         return False
 
 
+def is_x86(device: torch.device) -> bool:
+    return device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
 def pack_linear(weight: Tensor, dtype: torch.dtype) -> Linear:
     """x [rows, inputs] of `dtype` -> x @ weight.T, by the fastest means at hand."""
     # Elsewhere, Accelerate on Apple silicon for one, torch's own product is already the fast one.
-    if weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+    if is_x86(weight.device):
         if weight.dtype == torch.float16 and _works(_fbgemm, weight.dtype, dtype):
             return _fbgemm(weight)
         if _works(_onednn, dtype, dtype):
             return _onednn(weight.to(dtype))
     return _plain(weight.to(dtype))
+
+
+def weighted_sums(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """[N, width]: for each line of rows [N, L], the sum of those rows of the table, weighted. It adds in fp32."""
+    starts = torch.arange(0, rows.numel() + 1, rows.shape[1], dtype=rows.dtype)
+    return torch.embedding_bag(
+        table, rows.view(-1), starts, per_sample_weights=weights.reshape(-1), include_last_offset=True
+    )[0]
 
 
 def large_empty(shape: Sequence[int], like: Tensor) -> Tensor:

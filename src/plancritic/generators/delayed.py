@@ -2,13 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from plancritic.engine.sampling import Sampling, draw
 from plancritic.generators.delay import DelayPattern
-from plancritic.generators.musicgen_step import DecoderState, PackedDecoder
+from plancritic.generators.interface import POOLED_STEPS
+from plancritic.generators.musicgen_network import Trunk
+from plancritic.generators.musicgen_step import DecoderState, PackedDecoder, branches
+
+_HALF_MAX = torch.finfo(torch.float16).max
 
 
 class DelayedCandidates:
@@ -34,7 +39,10 @@ class DelayedCandidates:
         # A prompt's rows are all alike until their first draw, so one row takes that step for them.
         prompt_of_row = torch.arange(len(texts), device=device).repeat_interleave(rows)
         self._state.reserve(1)
-        self._first_logits = self._state.step(self._tokens[::rows, 0])[prompt_of_row]
+        pools = -(-len(self._forced) // POOLED_STEPS)
+        sums = torch.zeros(len(texts), pools, branches(sampling.guidance), decoder.shape.width, device=device)
+        self._first_logits = self._state.step(self._tokens[::rows, 0], sums[:, 0])[prompt_of_row]
+        self._state_sums = sums[prompt_of_row]
         self._state.select(prompt_of_row)
 
     @torch.inference_mode()
@@ -45,7 +53,8 @@ class DelayedCandidates:
         # Drawn on the CPU, so that a seed means the same on every device.
         uniforms = torch.cat([torch.rand(shape, generator=stream) for stream in self._streams], 1)
         for uniform in uniforms.to(self._tokens.device):
-            logits = self._state.step(self._tokens[:, self._step]) if self._step else self._first_logits
+            state_sum = self._state_sums[:, self._step // POOLED_STEPS]
+            logits = self._state.step(self._tokens[:, self._step], state_sum) if self._step else self._first_logits
             tokens, forced = draw(logits, uniform, self._sampling), self._forced[self._step]
             self._log_likelihood += logits.log_softmax(-1).gather(-1, tokens)[..., 0].masked_fill_(forced, 0)
             self._step += 1
@@ -58,9 +67,18 @@ class DelayedCandidates:
         parents = parents.to(self._tokens.device)
         self._state.select(parents)
         self._tokens, self._log_likelihood = self._tokens[parents], self._log_likelihood[parents]
+        self._state_sums = self._state_sums[parents]
+
+    def tokens(self) -> Tensor:
+        return self._tokens[:, 1 : self._step + 1].mT
 
     def codes(self) -> Tensor:
-        return self._pattern.revert(self._tokens[:, 1 : self._step + 1].mT).cpu()
+        return self._pattern.revert(self.tokens()).cpu()
+
+    def pooled_states(self) -> Tensor:
+        counts = (self._step - torch.arange(0, self._step, POOLED_STEPS)).clamp(max=POOLED_STEPS)
+        means = self._state_sums[:, : len(counts)].flatten(2).cpu() / counts[:, None]
+        return means.clamp(-_HALF_MAX, _HALF_MAX).half()
 
     def log_likelihood(self) -> Tensor:
         return (self._log_likelihood.sum(1) / (~self._forced[: self._step]).sum()).cpu()
@@ -70,13 +88,23 @@ class DelayedGenerator(ABC):
     """A family adds its text encoder and its codec."""
 
     def __init__(self, decoder: PackedDecoder, delays: Sequence[int]) -> None:
-        self.decoder, self.backend = decoder, decoder.backend
+        self.decoder, self.backend, self.fingerprint = decoder, decoder.backend, decoder.fingerprint
         self.pattern = DelayPattern(tuple(delays), pad=decoder.shape.codebook_size)
-        self.extra_steps = self.pattern.extra_steps
+        self.extra_steps, self.layers = self.pattern.extra_steps, decoder.shape.layers
 
     @abstractmethod
     def text_states(self, prompt: str, frames: int) -> Tensor:
         """What the decoder attends to, [L, width]."""
+
+    def tokens(self, codes: Tensor) -> Tensor:
+        return self.pattern.apply(codes)
+
+    def trunk(self, layers: int) -> tuple[Trunk, int]:
+        with torch.device("meta"):
+            trunk = Trunk(replace(self.decoder.shape, layers=layers))
+        weights = {name: self.decoder.read(name).to(torch.float32, copy=True) for name in trunk.state_dict()}
+        trunk.load_state_dict(weights, assign=True)
+        return trunk, trunk.shape.width
 
     def cache_bytes(self, rows: int, steps: int, sampling: Sampling) -> int:
         return self.decoder.cache_bytes(rows, steps, sampling.guidance)

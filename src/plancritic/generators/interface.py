@@ -1,12 +1,14 @@
 """What the search needs from a generator."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from plancritic.engine.backend import Backend
 from plancritic.engine.sampling import Sampling
+
+POOLED_STEPS = 16
 
 
 class Candidates(Protocol):
@@ -23,6 +25,22 @@ class Candidates(Protocol):
 
     def log_likelihood(self) -> Tensor:
         """Each row's mean log-probability a token, [rows]."""
+
+
+@runtime_checkable
+class ShowsStates(Protocol):
+    """Candidates that a `state` critic can judge."""
+
+    def pooled_states(self) -> Tensor:
+        """The hidden states' mean over each POOLED_STEPS steps so far, [rows, pools, width], in fp16 on the CPU."""
+
+
+@runtime_checkable
+class ShowsTokens(Protocol):
+    """Candidates that a `transformer` critic can judge."""
+
+    def tokens(self) -> Tensor:
+        """What each step so far has drawn, [rows, K, S]."""
 
 
 class Generator(Protocol):
@@ -50,3 +68,19 @@ class Generator(Protocol):
 
     def decode(self, codes: Tensor, draft: bool = False) -> Tensor:
         """Audio [rows, channels, samples] on the CPU. A draft need only be good enough to judge."""
+
+
+@runtime_checkable
+class LendsLayers(Protocol):
+    """A generator that a `transformer` critic can start from."""
+
+    layers: int
+
+    def trunk(self, layers: int) -> tuple[nn.Module, int]:
+        """A trainable copy of its first layers, to be called like `musicgen_network.Trunk`, and their width."""
+
+    def text_states(self, prompt: str, frames: int) -> Tensor:
+        """What those layers attend to, [L, width]."""
+
+    def tokens(self, codes: Tensor) -> Tensor:
+        """A finished clip's codes [rows, K, T] as the steps that drew them, [rows, K, S]."""

@@ -6,12 +6,12 @@ from functools import partial
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
 
 from plancritic.engine.backend import Backend
-from plancritic.engine.cache import KVCache
-from plancritic.engine.cross_attention import CrossAttention
+from plancritic.engine.cache import new_cache
+from plancritic.engine.cross_attention import CrossAttention, pad_texts
 from plancritic.engine.kernels import Linear
+from plancritic.fingerprint import fingerprint, sample_bytes
 from plancritic.generators.musicgen_network import DecoderShape, positions
 
 # Gives a tensor by its name in `musicgen_network.Decoder`.
@@ -38,21 +38,28 @@ class _PackedBlock:
 class PackedDecoder:
     """The weights, which any number of `DecoderState`s share."""
 
-    def __init__(self, shape: DecoderShape, read: ReadWeight, backend: Backend) -> None:
-        self.shape, self.backend = shape, backend
+    def __init__(self, shape: DecoderShape, read_weight: ReadWeight, backend: Backend) -> None:
+        self.shape, self.backend, self.read = shape, backend, read_weight
+        samples: dict[str, bytes] = {}
+
+        def read(name: str) -> Tensor:
+            weight = read_weight(name)
+            samples[name] = sample_bytes(weight)
+            return weight
+
         self.embedding = read("embedding.weight").to(backend.device, backend.dtype)
         self.offsets = torch.arange(shape.codebooks, device=backend.device) * (shape.codebook_size + 1)
         self.blocks = [_PackedBlock(read, f"blocks.{layer}", shape.heads, backend) for layer in range(shape.layers)]
         self.norm = _norm(read, "norm", backend)
         self.heads = backend.linear(read("heads.weight"))
+        self.fingerprint = fingerprint(samples[name] for name in sorted(samples))
 
     def cache_bytes(self, rows: int, steps: int, guidance: float) -> int:
-        return (
-            _branches(guidance) * rows * steps * 2 * self.shape.layers * self.shape.width * self.backend.dtype.itemsize
-        )
+        step_bytes = 2 * self.shape.layers * self.shape.width * self.backend.cache_dtype.itemsize
+        return branches(guidance) * rows * steps * step_bytes
 
 
-def _branches(guidance: float) -> int:
+def branches(guidance: float) -> int:
     return 1 if guidance == 1 else 2
 
 
@@ -61,16 +68,15 @@ class DecoderState:
 
     def __init__(self, decoder: PackedDecoder, texts: Sequence[Tensor], rows: int, guidance: float) -> None:
         shape, backend = decoder.shape, decoder.backend
-        text = pad_sequence(list(texts), batch_first=True).to(backend.device, backend.dtype)
-        mask = torch.arange(text.shape[1]) < torch.tensor([len(states) for states in texts])[:, None]
+        text, mask = pad_texts([states.to(backend.device, backend.dtype) for states in texts])
         self._decoder, self._guidance = decoder, guidance
         self._prompts, self._rows = len(texts), len(texts) * rows
-        self._cross = [block.cross.bind(text, mask.to(backend.device)) for block in decoder.blocks]
-        cache_rows = self._rows * _branches(guidance)
-        self._cache = KVCache(shape.layers, cache_rows, shape.heads, shape.width // shape.heads, backend)
+        self._cross = [block.cross.bind(text, mask) for block in decoder.blocks]
+        cache_rows = self._rows * branches(guidance)
+        self._cache = new_cache(shape.layers, cache_rows, shape.heads, shape.width // shape.heads, backend)
 
     def select(self, parents: Tensor) -> None:
-        self._cache.select(torch.cat([parents + branch * self._rows for branch in range(_branches(self._guidance))]))
+        self._cache.select(torch.cat([parents + branch * self._rows for branch in range(branches(self._guidance))]))
         self._rows = len(parents)
 
     def reserve(self, steps: int) -> None:
@@ -78,14 +84,19 @@ class DecoderState:
         self._cache.reserve(steps)
         self._positions = positions(steps, self._decoder.shape.width).to(self._decoder.embedding)
 
-    def step(self, tokens: Tensor) -> Tensor:
-        """Guided fp32 logits [rows, K, V] after the previous step's tokens [rows, K]."""
+    def step(self, tokens: Tensor, state_sum: Tensor | None = None) -> Tensor:
+        """Guided fp32 logits [rows, K, V] after the previous step's tokens [rows, K].
+
+        The penultimate layer's output is added to `state_sum` [rows, branches, width].
+        """
         decoder, cache, rows = self._decoder, self._cache, self._rows
         x = F.embedding(tokens + decoder.offsets, decoder.embedding).sum(1) + self._positions[cache.length]
-        x = x.repeat(_branches(self._guidance), 1)
+        x = x.repeat(branches(self._guidance), 1)
         # The unconditional rows' cross-attention is exactly zero, so only these rows run it.
         prompted = x[:rows].view(self._prompts, -1, x.shape[1])
         for layer, (block, attend) in enumerate(zip(decoder.blocks, self._cross, strict=True)):
+            if state_sum is not None and block is decoder.blocks[-1]:
+                state_sum += x.view(-1, rows, x.shape[1]).transpose(0, 1)
             x += block.self_out(cache.attend(layer, block.self_qkv(block.self_norm(x))))
             prompted += attend(block.cross_norm(prompted))
             x += block.ffn_down(F.gelu(block.ffn_up(block.ffn_norm(x))))

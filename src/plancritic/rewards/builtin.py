@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from plancritic import builtin
 from plancritic.audio.mel import MelSpectrogram
+from plancritic.fingerprint import weights_fingerprint
 from plancritic.rewards.interface import Windows
 from plancritic.rewards.sound_tower import WINDOW_MELS, SoundTower
 from plancritic.text.events import split_events
@@ -30,6 +31,7 @@ class BuiltinScorer:
         load_text_encoder()
         tower = SoundTower(len(builtin.sounds()))
         tower.load_state_dict(builtin.weights("scorer"))
+        self.fingerprint = weights_fingerprint(builtin.weights("scorer"))
         self._device, self._mel = device, MelSpectrogram().to(device)
         self._tower = tower.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from plancritic.fingerprint import weights_fingerprint
 from plancritic.hub import Checkpoint
 from plancritic.rewards.interface import Windows
 from plancritic.text.tokens import tokenise
@@ -29,6 +30,7 @@ class Clap:
         self._filters = torch.from_numpy(filters).float().to(device)
         self._window = torch.hann_window(extractor.fft_window_size, device=device)
         self.name, self.sample_rate = checkpoint.name, extractor.sampling_rate
+        self.fingerprint = weights_fingerprint(dict(self._model.named_parameters()))
         self.clip_windows = Windows(extractor.max_length_s, extractor.max_length_s)
 
     @torch.inference_mode()

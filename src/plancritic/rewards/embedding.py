@@ -14,16 +14,25 @@ from plancritic.rewards.interface import Scorer, Windows
 
 DEFAULT_CLAP = "laion/clap-htsat-unfused"
 _WINDOWS_AT_ONCE = 64
+# Enough for training on the paper's 5,000 prompts to embed each of their events once.
+TEXTS_KEPT = 32_768
 
 
 class EmbeddingReward(ABC):
+    part_names: tuple[str, ...]
+
     def __init__(self, kind: str, scorer: Scorer, windows: Windows) -> None:
         self.name, self.scorer, self.windows = f"{kind}:{scorer.name}", scorer, windows
-        self.embed_text = lru_cache(maxsize=1024)(scorer.embed_text)
+        self.fingerprint = f"{kind}:{scorer.fingerprint}"
+        self.embed_text = lru_cache(maxsize=TEXTS_KEPT)(scorer.embed_text)
 
     @abstractmethod
+    def parts(self, prompt: str, windows: Tensor, heard: float, duration: float) -> Tensor:
+        """[rows, parts] from embeddings [rows, W, D] of the first `heard` seconds of `duration`."""
+
     def combine(self, prompt: str, windows: Tensor, heard: float, duration: float) -> Tensor:
-        """[rows] from embeddings [rows, W, D] of the first `heard` seconds of `duration`."""
+        """The reward, [rows]: the mean of its parts."""
+        return self.parts(prompt, windows, heard, duration).mean(1)
 
     def check(self, prompt: str) -> None:
         if not self.embed_text(prompt).any():
@@ -51,8 +60,10 @@ class EmbeddingReward(ABC):
 class CosineReward(EmbeddingReward):
     """The paper's metric. A clip too long for the scorer is the mean of windows that cover it."""
 
+    part_names = ("cosine",)
+
     def __init__(self, scorer: Scorer) -> None:
         super().__init__("cosine", scorer, scorer.clip_windows)
 
-    def combine(self, prompt: str, windows: Tensor, heard: float, duration: float) -> Tensor:
-        return F.normalize(windows.mean(1), dim=-1) @ self.embed_text(prompt)
+    def parts(self, prompt: str, windows: Tensor, heard: float, duration: float) -> Tensor:
+        return F.normalize(windows.mean(1), dim=-1) @ self.embed_text(prompt)[:, None]

@@ -1,11 +1,13 @@
 """The event-aware reward: is each event there, and are they in order?"""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from plancritic.errors import PlancriticError
-from plancritic.rewards.embedding import EmbeddingReward
+from plancritic.rewards.embedding import TEXTS_KEPT, EmbeddingReward
 from plancritic.rewards.interface import Scorer
 from plancritic.text.events import split_events
 
@@ -16,10 +18,13 @@ _GRACE = 0.5
 class EventReward(EmbeddingReward):
     """The mean of overall similarity, the weakest event's presence, and the fit to the order."""
 
+    part_names = ("overall", "weakest", "order")
+
     def __init__(self, scorer: Scorer) -> None:
         super().__init__("events", scorer, scorer.event_windows)
+        self._turns = lru_cache(maxsize=TEXTS_KEPT)(self._embed_turns)
 
-    def combine(self, prompt: str, windows: Tensor, heard: float, duration: float) -> Tensor:
+    def parts(self, prompt: str, windows: Tensor, heard: float, duration: float) -> Tensor:
         turns = self._turns(prompt)
         share = duration / len(turns)
         due = turns[: max(1, int((heard - min(_GRACE, share / 2)) / share) + 1)]
@@ -28,14 +33,14 @@ class EventReward(EmbeddingReward):
         # An event that shares its turn need only be as present as it is in an even mix.
         presences = [(windows @ texts.T).amax(1) / (texts @ mix) for texts, mix in zip(due, mixes, strict=True)]
         weakest = torch.cat(presences, 1).amin(1).clamp(max=1)
-        return (overall + weakest + _ordered_fit((windows @ mixes.T).movedim(-1, 0))) / 3
+        return torch.stack([overall, weakest, _ordered_fit((windows @ mixes.T).movedim(-1, 0))], 1)
 
     def check(self, prompt: str) -> None:
         super().check(prompt)
         if not self._turns(prompt):
             raise PlancriticError(f'"{prompt}" asks for no sound to be heard.')
 
-    def _turns(self, prompt: str) -> list[Tensor]:
+    def _embed_turns(self, prompt: str) -> list[Tensor]:
         """Each turn's text embeddings [events, D], without the events that the scorer does not know."""
         turns: dict[int, list[Tensor]] = {}
         for event in split_events(prompt):

@@ -14,14 +14,18 @@ from plancritic.rewards.events import EventReward
 _KINDS: dict[str, type[CosineReward | EventReward]] = {"cosine": CosineReward, "events": EventReward}
 
 
+def split_reward(name: str) -> tuple[str, str]:
+    """The kind and the scorer of a name; either may be empty."""
+    kind, _, scorer = name.partition(":")
+    return (kind, scorer) if kind in _KINDS else ("", name)
+
+
 def find_reward(name: str | None, model: str, device: torch.device) -> Callable[[], EmbeddingReward]:
     """Check a name of the form [KIND:]SCORER or KIND, and give a function that loads the reward.
 
     What the name leaves out is the default for `model`.
     """
-    kind, _, scorer = (name or "").partition(":")
-    if kind not in _KINDS:
-        kind, scorer = "", name or ""
+    kind, scorer = split_reward(name or "")
     scorer = scorer or (builtin.NAME if model == builtin.NAME else DEFAULT_CLAP)
     if scorer == builtin.NAME:
         return lambda: _KINDS[kind or "events"](BuiltinScorer(device))

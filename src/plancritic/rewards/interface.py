@@ -33,6 +33,7 @@ class Scorer(Protocol):
     """Embeds text and audio as unit vectors in one space."""
 
     name: str
+    fingerprint: str  # of its weights
     sample_rate: int
     clip_windows: Windows  # as long as it can hear at once
     event_windows: Windows  # as short as it can name a sound from

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from plancritic.critics.interface import Critic, Job
+from plancritic.critics.listen import ListenCritic
 from plancritic.search.strategies import Stage
 
 
@@ -27,22 +28,23 @@ class Outcome:
     decode_seconds: float  # the token loop alone
 
 
-def run_search(
-    job: Job, stages: Sequence[Stage], critic: Critic, critic_selects: bool, on_tokens: Callable[[int], None]
-) -> Outcome:
+def run_search(job: Job, stages: Sequence[Stage], critic: Critic, on_tokens: Callable[[int], None]) -> Outcome:
     prompts = len(job.prompts)
     streams = [np.random.default_rng([seed, *b"search"]) for seed in job.seeds]
+    listener = critic if isinstance(critic, ListenCritic) else ListenCritic(job)
     previous = torch.zeros(prompts, stages[0].rows)
     candidates = job.generator.start(job.prompts, job.seeds, stages[0].rows, job.frames, job.sampling)
     tokens, step, decode_seconds = 0, 0, 0.0
     for stage, following in zip(stages, [*stages[1:], None], strict=True):
         started = time.perf_counter()
-        candidates.advance(stage.end, partial(on_tokens, stage.rows))
+        if stage.end > step:
+            candidates.advance(stage.end, partial(on_tokens, stage.rows))
         codes = candidates.codes()  # Waits for the device, which the timing needs.
         decode_seconds += time.perf_counter() - started
         tokens, step = tokens + stage.rows * (stage.end - step), stage.end
+        judge = listener if stage.listens else critic
         if following:
-            values = _nan_last(critic.values(candidates)).view(prompts, -1)
+            values = _nan_last(judge.values(candidates)).view(prompts, -1)
             if stage.tau is None:
                 parents = _best(values, stage.keep, following.rows)
             else:
@@ -50,9 +52,11 @@ def run_search(
             previous, rows = values.gather(1, parents), _flat(parents, stage.rows)
             candidates.select(rows)
             critic.select(rows)
-    if critic_selects and stages[-1].rows > 1:
-        values = _nan_last(critic.values(candidates)).view(prompts, -1)
-        codes = codes[_flat(_best(values, 1, 1), stages[-1].rows)]
+            if listener is not critic:
+                listener.select(rows)
+    if (last := stages[-1]).keep < last.rows:
+        values = _nan_last(judge.values(candidates)).view(prompts, -1)
+        codes = codes[_flat(_best(values, last.keep, last.keep), last.rows)]
     del candidates  # Frees the cache for the codec.
     return Outcome(_rank(job, codes), tokens, decode_seconds)
 

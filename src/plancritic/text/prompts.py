@@ -4,16 +4,25 @@ import csv
 import io
 import json
 import os
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from plancritic.errors import PlancriticError
+from plancritic.files import Name, user_path
 
 MOST_CHARACTERS = 2000
 MOST_FILE_BYTES = 50_000_000
 _COLUMNS = ("prompt", "prompts", "caption", "captions", "text", "description")
+_CLIP_COLUMNS = ["clip", "clip_id", "youtube_id", "ytid", "video_id", "audio_id", "file_name", "filename", "file"]
+_CLIP_COLUMNS += ["audio", "audio_path", "path", "id"]
 _SEPARATORS = ",;\t|"
+_VGGSOUND_ROW = re.compile(r'"?[\w-]{11}_\d{6}\.mp4"?([,;\t])')
+
+
+class Caption(NamedTuple):
+    prompt: str
+    clip: str | None = None  # the recording that it describes, where the file names one
 
 
 def check_prompt(prompt: object) -> None:
@@ -27,9 +36,18 @@ def check_prompt(prompt: object) -> None:
         raise PlancriticError("The prompt is not valid UTF-8.")
 
 
-def read_prompts(path: str | Path, column: str | None = None) -> list[str]:
+def read_prompts(path: Name, column: str | None = None) -> list[str]:
     """A file's prompts, in order. A table's come from `column`, or the one named like a prompt."""
-    path = Path(os.path.expanduser(path))
+    return [caption.prompt for caption in read_captions(path, column)]
+
+
+def prompts_of(source: Name | Iterable[str], column: str | None = None) -> list[str]:
+    """From a file's name, or a list."""
+    return read_prompts(source, column) if isinstance(source, str | os.PathLike) else list(source)
+
+
+def read_captions(name: Name, column: str | None = None) -> list[Caption]:
+    path = user_path(name)
     suffix = path.suffix.lower()
     try:
         if suffix in (".xlsx", ".xls", ".ods"):
@@ -47,8 +65,9 @@ def read_prompts(path: str | Path, column: str | None = None) -> list[str]:
         elif column:
             raise PlancriticError("only CSV, TSV and JSON files have columns")
         else:
-            cells = iter(text.splitlines())
-        if not (prompts := [cell.replace("\N{NO-BREAK SPACE}", " ").strip() for cell in cells if cell.strip()]):
+            cells = map(Caption, text.splitlines())
+        tidy = (Caption(cell.replace("\N{NO-BREAK SPACE}", " ").strip(), clip) for cell, clip in cells)
+        if not (captions := [caption for caption in tidy if caption.prompt]):
             raise PlancriticError("it holds no prompts")
     except OSError as error:
         raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error
@@ -58,13 +77,19 @@ def read_prompts(path: str | Path, column: str | None = None) -> list[str]:
         raise PlancriticError(f"Cannot read {path}: a quotation mark is stray or never closed.") from error
     except (PlancriticError, RecursionError) as error:
         raise PlancriticError(f"Cannot read {path}: {error}.") from error
-    return prompts
+    return captions
 
 
 def _matches(names: list[str], column: str | None) -> list[int]:
-    """Where the prompt column may be: the best of the usual names, unless one is asked for."""
+    """Where the prompts may be: in the best of the usual columns, unless one is asked for."""
+    # Clotho numbers its columns, caption_1 to caption_5.
+    numbered = [index for index, name in enumerate(names) if re.fullmatch(r"caption[_ ]?\d+", name.strip().casefold())]
+    return _named(names, [column.strip().casefold()]) if column else _named(names, _COLUMNS) or numbered
+
+
+def _named(names: list[str], choices: Sequence[str]) -> list[int]:
     tidy = [name.strip().casefold() for name in names]
-    wanted = next((name for name in ([column.strip().casefold()] if column else _COLUMNS) if name in tidy), None)
+    wanted = next((name for name in choices if name in tidy), None)
     return [index for index, name in enumerate(tidy) if name == wanted]
 
 
@@ -73,8 +98,10 @@ def _unclear(names: list[str]) -> PlancriticError:
     return PlancriticError(f"its prompt column is unclear; name one of {listed} with --column")
 
 
-def _from_table(text: str, column: str | None) -> Iterator[str]:
+def _from_table(text: str, column: str | None) -> Iterator[Caption]:
     lines = io.StringIO(text, newline="").readlines()
+    if vggsound := _VGGSOUND_ROW.match(text.lstrip()):  # It is published with no header.
+        lines.insert(0, f"clip{vggsound[1]}caption\n")
     # The header is the row that names the column, whatever the separator and whatever lies above.
     headers = [
         (len(names), -number, separator, names)
@@ -86,26 +113,30 @@ def _from_table(text: str, column: str | None) -> Iterator[str]:
         rows = [next(csv.reader([line], delimiter=separator), []) for line in lines[:5] for separator in _SEPARATORS]
         raise _unclear(max(rows, key=len)) if text.strip() else PlancriticError("it is empty")
     width, above, separator, names = max(headers, key=lambda header: header[:2])
-    index, *others = _matches(names, column)
-    if others:
-        raise PlancriticError(f"it has two columns named {names[index]!r}")
+    places, clip_places = _matches(names, column), _named(names, _CLIP_COLUMNS)
+    if len({names[place].strip().casefold() for place in places}) < len(places):
+        raise PlancriticError(f"it has two columns named {names[places[0]]!r}")
     # A single column needs no quotes around its commas, and people leave them out.
     separator = separator if width > 1 else "\0"
     reader = csv.reader(lines[1 - above :], delimiter=separator, skipinitialspace=True, strict=True)
     for row in reader:
-        line = reader.line_num + 1 - above
+        line = reader.line_num + 1 - above - bool(vggsound)
         if any(cell.strip() for cell in row[width:]):
             raise PlancriticError(
                 f"line {line} has more cells than the header; quote a prompt that holds '{separator}'"
             )
-        prompt = row[index] if index < len(row) else ""
-        if not prompt.strip() and any(cell.strip() for cell in row):
+        cells = row + [""] * (width - len(row))
+        if any(cell.strip() for cell in row) and not any(cells[place].strip() for place in places):
             raise PlancriticError(f"line {line} has no prompt")
         if row != names:
-            yield prompt
+            yield from (Caption(cells[place], _clip(cells, clip_places)) for place in places)
 
 
-def _from_json(text: str, column: str | None, one_a_line: bool) -> Iterator[str]:
+def _clip(values: Sequence[Any], places: list[int]) -> str | None:
+    return str(values[places[0]]).strip() or None if places and values[places[0]] is not None else None
+
+
+def _from_json(text: str, column: str | None, one_a_line: bool) -> Iterator[Caption]:
     items: list[Any] = []
     for number, part in enumerate(io.StringIO(text, newline=None) if one_a_line else [text]):
         try:
@@ -116,15 +147,18 @@ def _from_json(text: str, column: str | None, one_a_line: bool) -> Iterator[str]
         yield from _json_prompts(item, column, number)
 
 
-def _json_prompts(item: Any, column: str | None, number: int) -> Iterator[str]:
+def _json_prompts(item: Any, column: str | None, number: int) -> Iterator[Caption]:
     if isinstance(item, str) and item.strip():
-        yield item
+        yield Caption(item)
     elif isinstance(item, list):
         for position, entry in enumerate(item, 1):
             yield from _json_prompts(entry, column, position)
     elif isinstance(item, dict) and item:
-        if len(found := _matches(list(item), column)) != 1:
-            raise _unclear(list(item))
-        yield from _json_prompts(list(item.values())[found[0]], column, number)
+        names, values = list(item), list(item.values())
+        if not (places := _matches(names, column)) or len({names[p].strip().casefold() for p in places}) < len(places):
+            raise _unclear(names)
+        clip = _clip(values, _named(names, _CLIP_COLUMNS))
+        for place in places:
+            yield from (Caption(prompt, own or clip) for prompt, own in _json_prompts(values[place], column, number))
     else:
         raise PlancriticError(f"entry {number} has no prompt")

@@ -51,7 +51,7 @@ def _head() -> NamingHead:
     return head.eval()
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=32_768)
 @torch.inference_mode()
 def name_sounds(phrase: str) -> Naming:
     tokenizer, encoder = load_text_encoder()

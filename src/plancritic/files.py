@@ -1,0 +1,112 @@
+"""Writing files whole or not at all, and the versioned JSON that describes a folder."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from plancritic.errors import PlancriticError
+
+Name = str | os.PathLike[str]
+
+
+def user_path(name: Name) -> Path:
+    return Path(os.path.expanduser(name))
+
+
+def draft_path(folder: Path) -> Path:
+    return folder / f".{secrets.token_hex(8)}.part"
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep other runs out of it. The system lifts the lock of a run that is killed."""
+    from filelock import FileLock, Timeout
+
+    lock, was_there = FileLock(folder / ".lock", timeout=0), folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise PlancriticError(f"Another run is writing to {folder}.") from error
+    except OSError as error:
+        raise cannot_write(folder, error) from error
+    try:
+        for draft in folder.glob(f"**/.{'[0-9a-f]' * 16}.part"):  # left by a killed run
+            draft.unlink()
+        yield
+    finally:
+        if not was_there and not any(folder.glob("[!.]*")):
+            shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+
+
+def cannot_write(path: Path, error: OSError) -> PlancriticError:
+    return PlancriticError(f"Cannot write {path}: {error.strerror}.")
+
+
+def check_writable(folder: Path, named: Path) -> None:
+    """Refuse now, before long work, a folder that cannot be made or written to."""
+    try:
+        nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+        probe = draft_path(nearest)
+        probe.touch(exist_ok=False)
+        probe.unlink()
+    except OSError as error:
+        raise cannot_write(named, error) from error
+
+
+def write_whole(files: Mapping[Path, bytes]) -> None:
+    """No file takes its name until all are on the disk, so a full disk or a crash leaves nothing half done."""
+    drafts = {path: draft_path(path.parent) for path in files}
+    try:
+        for path, content in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with drafts[path].open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+    finally:
+        for draft in filter(os.path.exists, drafts.values()):
+            draft.unlink()
+
+
+class Format:
+    """A JSON object that starts with its format's name and version."""
+
+    def __init__(self, name: str, version: int) -> None:
+        self.name, self.version = name, version
+
+    def encode(self, fields: Mapping[str, Any]) -> bytes:
+        """One field a line, which keeps long lists of numbers short."""
+        header = {"format": self.name, "version": self.version, "plancritic": version("plancritic")}
+        lines = ",\n".join(
+            f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in (header | dict(fields)).items()
+        )
+        return f"{{\n{lines}\n}}\n".encode()
+
+    def read(self, path: Path) -> dict[str, Any]:
+        """The fields after the header."""
+        try:
+            fields = json.loads(path.read_bytes())
+        except OSError as error:
+            raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error
+        except ValueError as error:
+            raise PlancriticError(f"Cannot read {path}: it is damaged, or is not JSON.") from error
+        if not isinstance(fields, dict) or fields.pop("format", None) != self.name:
+            raise PlancriticError(f"Cannot read {path}: its format is not {self.name}.")
+        if (found := fields.pop("version", None)) != self.version:
+            raise PlancriticError(
+                f"{path} has format version {found}, and this release reads version {self.version}. Upgrade plancritic."
+            )
+        fields.pop("plancritic", None)
+        return fields

@@ -1,0 +1,53 @@
+"""Which critic judges which search: a trained one only where it is valid, and `listen` elsewhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from plancritic.critics.find import UNTRAINED, default_critic, find_trained
+from plancritic.critics.interface import Critic, Job
+from plancritic.critics.setup import Setup, model_fingerprint
+from plancritic.errors import PlancriticError
+from plancritic.generators.interface import Generator
+from plancritic.search.strategies import Plan, plan_search
+
+
+@dataclass(frozen=True)
+class Guidance:
+    plan: Plan
+    critic: str
+    make_critic: Callable[[Job], Critic]
+    notes: tuple[str, ...] = ()
+
+
+class Guide:
+    """Made with no name, it takes the generator's default critic, which gives way to `listen` without a note."""
+
+    def __init__(self, generator: Generator, name: str | None) -> None:
+        self.name, self._was_named = default_critic(generator.name) if name is None else name, name is not None
+        self._trained = find_trained(self.name)
+        if self._trained and (setup := self._trained.config.setup).model_fingerprint != model_fingerprint(generator):
+            raise PlancriticError(
+                f"The critic '{self.name}' was trained for the model '{setup.model}', and '{generator.name}' has other "
+                "weights. Use --critic listen, or train one with 'plancritic fit'."
+            )
+
+    def lay_out(self, job: Job, search: str, budget: int | None, critic_selects: bool) -> Guidance:
+        def plan(auto: str | None = None, interval: int = 1) -> Plan:
+            laid_out = plan_search(search, job.frames, job.generator.extra_steps, budget, auto, interval)
+            return laid_out.with_finalists(1) if critic_selects else laid_out
+
+        if not (trained := self._trained):
+            return Guidance(plan(), self.name, UNTRAINED[self.name])
+        config, auto = trained.config, trained.config.auto or {}
+        if differences := config.setup.differences(Setup.of(job)):
+            return self._listening(plan(), f"was trained with {'; '.join(differences)}")
+        chosen = plan(auto.get("search"), config.interval)
+        if auto.get("listen") and chosen.is_auto:
+            return self._listening(chosen, "lost its trial")
+        if any(stage.end % config.interval for stage in chosen.stages if stage.end < job.steps):
+            return self._listening(chosen, f"can judge only every {config.interval} steps")
+        return Guidance(chosen, self.name, trained.network(job).critic)
+
+    def _listening(self, plan: Plan, reason: str) -> Guidance:
+        notes = (f"The critic '{self.name}' {reason}, so 'listen' judges instead.",)
+        return Guidance(plan, "listen", UNTRAINED["listen"], notes if self._was_named and plan.needs_critic else ())

@@ -1,0 +1,137 @@
+"""Collectors on Ray. Shards come back to the process that asked, so the machines need share no disk."""
+
+import logging
+import os
+import secrets
+import site
+import tempfile
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from plancritic.critics.setup import Setup
+from plancritic.errors import PlancriticError
+from plancritic.extras import import_extra
+from plancritic.options import check_number
+from plancritic.terminal import say
+from plancritic.training.collector import Collector, Source
+from plancritic.training.store import Store
+
+_LOSSES_IN_A_ROW = 3  # for each worker
+# A cluster that we start sends no reports, keeps to loopback and admits only this process.
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_PRIVATE |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+
+
+class _Worker:
+    def load(self, source: Source, threads: int) -> None:
+        torch.set_num_threads(threads)
+        self._collector = Collector(source)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._collector, method)(*arguments)
+
+
+class Cluster:
+    """Work goes only to a worker that has loaded, so a machine that never returns holds nothing up."""
+
+    def __init__(self, ray: Any, source: Source, workers: int | None) -> None:
+        resources = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        gpus = 0 if source.device == "cpu" else int(sum(node.get("GPU", 0) for node in resources))
+        cores = [int(node["CPU"]) for node in resources if node.get("GPU") or not gpus]
+        if not cores:
+            raise PlancriticError("The Ray cluster has no machine that can take work yet.")
+        self._count = check_number("workers", workers or gpus or len(cores), int, 1, gpus or sum(cores))
+        self._threads = max(min(cores) // -(-self._count // len(cores)), 1)
+        self._worker = ray.remote(num_cpus=1 if gpus else self._threads, num_gpus=min(gpus, 1))(_Worker)
+        self._ray, self._source, self._losses = ray, source, 0
+        self._idle: list[Any] = []
+        self._loading: dict[Any, Any] = {}
+        for _ in range(self._count):
+            self._add_worker()
+
+    def setup(self) -> Setup:
+        return self._once("setup")
+
+    def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
+        return self._once("refusals", prompts)
+
+    def measure(self, prompts: Sequence[str], per_prompt: int) -> tuple[float, float]:
+        seconds, size = self._once("measure", prompts, per_prompt)
+        return seconds / self._count, size
+
+    def fill_all(self, store: Store, shards: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        assert store.prompts  # Read here, so that they travel with the store.
+        shared = self._ray.put(store)
+        return ((call[-1], content) for call, content in self._run([("fill", shared, shard) for shard in shards]))
+
+    def _once(self, *call: Any) -> Any:
+        ((_, result),) = self._run([call])
+        return result
+
+    def _add_worker(self) -> None:
+        worker = self._worker.remote()
+        self._loading[worker.load.remote(self._source, self._threads)] = worker
+
+    def _run(self, calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+        waiting, errors = deque(calls), self._ray.exceptions
+        running: dict[Any, tuple[Any, tuple[Any, ...]]] = {}
+        while waiting or running:
+            while waiting and self._idle:
+                worker, call = self._idle.pop(), waiting.popleft()
+                running[worker.call.remote(*call)] = worker, call
+            (ready,), _ = self._ray.wait([*running, *self._loading])
+            worker, call = running.pop(ready) if ready in running else (self._loading.pop(ready), ())
+            try:
+                result = self._ray.get(ready)
+            except errors.RayTaskError as error:
+                raise error.cause if isinstance(error.cause, PlancriticError) else error from None
+            except errors.RayError as error:
+                waiting.extendleft([call] if call else [])
+                self._replace_worker(type(error).__name__)
+                continue
+            self._idle.append(worker)
+            if call:
+                self._losses = 0
+                yield call, result
+
+    def _replace_worker(self, cause: str) -> None:
+        self._losses += 1
+        if self._losses > _LOSSES_IN_A_ROW * self._count:
+            raise PlancriticError(
+                f"Ray's workers keep dying ({cause}). They may be short of memory, or lack this release of plancritic."
+            )
+        say(f"A worker was lost ({cause}). Its work goes to another.")
+        self._add_worker()
+
+
+@contextmanager
+def cluster(source: Source, address: str, workers: int | None) -> Iterator[Cluster]:
+    """`address` is "local" for a new cluster on this machine, or whatever `ray.init` takes."""
+    with ExitStack() as stack:
+        if address == "local":
+            stack.enter_context(patch.dict(os.environ, _PRIVATE))
+        ray = import_extra("ray", "ray", "--ray")
+        if not ray.is_initialized():
+            stack.callback(ray.shutdown)
+            try:
+                if address == "local":
+                    _start_here(ray, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+                else:
+                    ray.init(address, logging_level=logging.ERROR)
+            except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+                raise PlancriticError(f"Cannot join a Ray cluster at '{address}': {error}") from error
+        yield Cluster(ray, source, workers)
+
+
+def _start_here(ray: Any, home: Path) -> None:
+    # Without this file in its home, Ray asks the clouds' metadata services where it runs, even with reports off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    for_workers = {"env_vars": {"HOME": str(Path.home())}}
+    with patch.dict(os.environ, HOME=str(home), PYTHONUSERBASE=site.getuserbase()):
+        ray.init("local", include_dashboard=False, logging_level=logging.ERROR, runtime_env=for_workers)

@@ -1,0 +1,83 @@
+"""`rollouts()`: fills a store, here or on Ray, and goes on from where an earlier run stopped."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from plancritic import builtin
+from plancritic.errors import PlancriticError
+from plancritic.files import Name, claim, user_path, write_whole
+from plancritic.options import SEEDS, Options, check_number
+from plancritic.search.strategies import MOST_ROWS
+from plancritic.terminal import progress_bar, say
+from plancritic.text.prompts import prompts_of
+from plancritic.training.collector import Collecting, Collector, Source
+from plancritic.training.store import Store
+
+
+def rollouts(
+    prompts: Name | Iterable[str],
+    output: Name,
+    *,
+    model: Name = builtin.NAME,
+    reward: Name | None = None,
+    per_prompt: int = 8,
+    column: str | None = None,
+    duration: float = Options.duration,
+    seed: int = 0,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    guidance: float | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    ray: str | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Path:
+    """Sample and score `per_prompt` clips for each prompt of a file or a list, and store them in `output`."""
+    per_prompt = check_number("per_prompt", per_prompt, int, 2, MOST_ROWS)
+    seed = check_number("seed", seed, int, 0, SEEDS - 1)
+    texts = prompts_of(prompts, column)
+    options = Options(duration=duration, temperature=temperature, top_k=top_k, top_p=top_p, guidance=guidance)
+    source = Source.of(model, reward, device, precision, options)
+    folder = user_path(output)
+    with claim(folder), open_collector(source, ray, workers) as collector:
+        fill_store(folder, collector, usable_prompts(collector, texts), per_prompt, seed, progress)
+    return folder
+
+
+def open_collector(source: Source, ray: str | None, workers: int | None) -> AbstractContextManager[Collecting]:
+    if not ray:
+        if workers is not None:
+            raise PlancriticError("--workers needs --ray, as 'local' or a cluster's address.")
+        return nullcontext(Collector(source))
+    from plancritic.training.cluster import cluster
+
+    return cluster(source, ray, workers)
+
+
+def usable_prompts(collector: Collecting, prompts: Sequence[str]) -> list[str]:
+    """Those that the model and the reward accept. Real captions often ask for more than a small model knows."""
+    refusals = collector.refusals(prompts)
+    usable = [prompt for index, prompt in enumerate(prompts) if index not in refusals]
+    first = next(iter(refusals.values()), "The list is empty.")
+    if not usable:
+        raise PlancriticError(f"None of the prompts can be used. {first}")
+    if refusals:
+        say(f"Left out {len(refusals)} of {len(prompts)} prompts. The first: {first}")
+    return usable
+
+
+def fill_store(
+    folder: Path, collector: Collecting, prompts: Sequence[str], per_prompt: int, seed: int, progress: bool
+) -> Store:
+    store = Store.create(folder, collector.setup(), prompts, per_prompt, seed)
+    missing = sorted(set(store.shards) - set(store.finished()))
+    total, done = sum(len(store.indices(shard)) for shard in missing), 0
+    with progress_bar(progress, "Rollouts") as show:
+        for shard, content in collector.fill_all(store, missing):
+            write_whole({store.path(shard): content})
+            done += len(store.indices(shard))
+            show(done / total)
+    return store

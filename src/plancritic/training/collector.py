@@ -1,0 +1,161 @@
+"""Samples and scores the rollouts of a shard."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plancritic.critics.interface import Job
+from plancritic.critics.setup import Setup, anchored, anchored_reward
+from plancritic.errors import PlancriticError
+from plancritic.files import Name
+from plancritic.generators.interface import ShowsStates
+from plancritic.options import Options
+from plancritic.pipeline import load
+from plancritic.rewards.embedding import DEFAULT_CLAP, EmbeddingReward
+from plancritic.training.store import Store
+
+# More rows gain a CPU nothing once the weights are read once for this many.
+_CPU_ROWS = 64
+# A machine that takes this long over one prompt is not asked to time a whole batch.
+_SLOW_SECONDS, _MEASURED_PROMPTS = 20, 32
+_UNRELATED_TEXTS = ("a dog barks", "heavy rain falls on a tin roof", "church bells", "an old diesel engine idles")
+# Working CLAP checkpoints give under 0.3; laion/larger_clap_music, which is broken, gives 0.999.
+_ALIKE = 0.998
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a collector loads, by name, so that it can do so on another machine."""
+
+    model: str
+    reward: str | None
+    device: str
+    precision: str
+    options: Options
+
+    @classmethod
+    def of(cls, model: Name, reward: Name | None, device: str, precision: str, options: Options) -> "Source":
+        if reward == "none":
+            raise PlancriticError("Rollouts need a reward: it is what a critic learns to foresee.")
+        if options.temperature == 0 or options.top_k == 1:
+            raise PlancriticError("Greedy rollouts of a prompt are all alike, which leaves a critic nothing to rank.")
+        reward = None if reward is None else anchored_reward(os.fspath(reward))
+        return cls(
+            anchored(os.fspath(model)), reward, str(device), precision, replace(options, search="sample", budget=None)
+        )
+
+
+class Collecting(Protocol):
+    """A `Collector`, or a cluster of them."""
+
+    def setup(self) -> Setup: ...
+
+    def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
+        """Why each prompt that cannot be used cannot, by its index."""
+
+    def measure(self, prompts: Sequence[str], per_prompt: int) -> tuple[float, float]:
+        """The seconds and the bytes that a rollout takes, from a batch of the first prompts."""
+
+    def fill_all(self, store: Store, shards: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        """Each shard's file, in any order."""
+
+
+class Collector:
+    def __init__(self, source: Source) -> None:
+        self.pipeline = load(
+            source.model, reward=source.reward, critic="listen", device=source.device, precision=source.precision
+        )
+        self._job, _ = self.pipeline.lay_out(source.options)
+        if isinstance(self.pipeline.reward, EmbeddingReward):
+            _check_text_tower(self.pipeline.reward)
+
+    def setup(self) -> Setup:
+        return Setup.of(self._job)
+
+    def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
+        refusals = {}
+        for index, prompt in enumerate(prompts):
+            try:
+                self.pipeline.check(prompt)
+            except PlancriticError as error:
+                refusals[index] = str(error)
+        return refusals
+
+    def measure(self, prompts: Sequence[str], per_prompt: int) -> tuple[float, float]:
+        for count in (1, min(_prompts_at_once(self._job, per_prompt), _MEASURED_PROMPTS, len(prompts))):
+            started = time.perf_counter()
+            columns = collect(replace(self._job, prompts=prompts[:count], seeds=range(count)), per_prompt)
+            if (seconds := time.perf_counter() - started) > _SLOW_SECONDS:
+                break
+        return seconds / (count * per_prompt), sum(column[0].nbytes for column in columns.values())
+
+    def fill_all(self, store: Store, shards: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        return ((shard, self.fill(store, shard)) for shard in shards)
+
+    def fill(self, store: Store, shard: int) -> bytes:
+        """A prompt's rollouts are the candidates of a `best-of` search with its seed."""
+        if differences := store.manifest.setup.differences(self.setup()):
+            raise PlancriticError(f"A worker differs from the rest: the store has {'; '.join(differences)}.")
+        indices, per_prompt, batches = store.indices(shard), store.manifest.per_prompt, []
+        size = _prompts_at_once(self._job, per_prompt)
+        for first in range(0, len(indices), size):
+            batch = indices[first : first + size]
+            prompts, seeds = [store.prompts[index] for index in batch], [store.seed(index) for index in batch]
+            batches.append(collect(replace(self._job, prompts=prompts, seeds=seeds), per_prompt))
+        return store.encode(shard, {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]})
+
+
+def _check_text_tower(reward: EmbeddingReward) -> None:
+    texts = torch.stack([reward.embed_text(text) for text in _UNRELATED_TEXTS])
+    if (similarity := 1 - float(torch.pdist(texts).square().mean()) / 2) > _ALIKE:
+        raise PlancriticError(
+            f"The reward '{reward.name}' embeds all texts alike (unrelated ones have similarity {similarity:.4f}), "
+            f"so it cannot tell whether a clip follows its prompt. Use another, such as {DEFAULT_CLAP}."
+        )
+
+
+def _prompts_at_once(job: Job, per_prompt: int) -> int:
+    """As many as fill the device, with half of its memory left for the codec and the reward."""
+    backend = job.generator.backend
+    needed, free = job.generator.cache_bytes(per_prompt, job.steps, job.sampling), backend.free_bytes()
+    if needed > free:
+        raise PlancriticError(
+            f"{per_prompt} rollouts a prompt need {needed / 1e9:.1f} GB for their cache, and {free / 1e9:.1f} GB "
+            "is free. Use fewer, or a shorter duration."
+        )
+    fitting = free // 2 // max(needed, 1)
+    return max(min(fitting, _CPU_ROWS // per_prompt) if backend.device.type == "cpu" else fitting, 1)
+
+
+def collect(job: Job, rows: int) -> dict[str, np.ndarray]:
+    """The columns of `rows` rollouts for each of the job's prompts."""
+    candidates = job.generator.start(job.prompts, job.seeds, rows, job.frames, job.sampling)
+    candidates.advance(job.steps)
+    codes = candidates.codes()
+    columns = defaultdict(list, codes=[codes.to(torch.int16 if codes.max() < 2**15 else torch.int32)])
+    if isinstance(candidates, ShowsStates):
+        columns["states"] = [candidates.pooled_states()]
+    del candidates  # Frees the cache for the codec.
+    for index, audio in job.decode(codes):
+        for name, values in _score(job, job.prompts[index], audio):
+            columns[name].append(values)
+    return {name: torch.cat(parts).numpy() for name, parts in columns.items()}
+
+
+def _score(job: Job, prompt: str, audio: Tensor) -> Iterator[tuple[str, Tensor]]:
+    reward, rate = job.reward, job.generator.sample_rate
+    if isinstance(reward, EmbeddingReward):
+        windows = reward.embed(audio, rate, reward.windows.spans(job.samples, rate))
+        parts = reward.parts(prompt, windows, job.duration, job.duration)
+        yield "reward", parts.mean(1)
+        yield from zip((f"reward_{name}" for name in reward.part_names), parts.T, strict=True)
+        yield "windows", windows.half()
+    elif reward:
+        yield "reward", reward.score(prompt, audio, rate, job.duration).float()

@@ -1,0 +1,35 @@
+"""Captions with a given number of events, from the wordings in grammar.toml."""
+
+import random
+import tomllib
+from pathlib import Path
+
+from plancritic.errors import PlancriticError
+from plancritic.text.patterns import expand
+
+_FORMS = (3, 0, 2, 0, 0)
+
+
+class Grammar:
+    def __init__(self, name: str) -> None:
+        table = tomllib.loads(Path(__file__).with_name("grammar.toml").read_text(encoding="utf-8"))
+        if name not in table:
+            raise PlancriticError(f"Unknown grammar '{name}'. Choose {', '.join(table)}.")
+        base = table.get(table[name].get("extends"), {"events": []})
+        self._rules = base | table[name] | {"events": base["events"] + table[name]["events"]}
+
+    def events(self, count: int, rng: random.Random) -> list[str]:
+        """Phrases for `count` different sounds."""
+        patterns = rng.sample(self._rules["events"], count)
+        return [expand(pattern + self._rules["after_event"], _FORMS, rng) for pattern in patterns]
+
+    def caption(self, count: int, rng: random.Random) -> str:
+        return self.join(self.events(count, rng), rng)
+
+    def join(self, events: list[str], rng: random.Random) -> str:
+        first, *rest = events
+        frames = self._rules["frames"]
+        opening, closing = rng.choice(frames if rest else frames[:1]).split("FIRST BETWEEN")
+        link, ending = closing.split("LAST")
+        middle = [part for event in rest[:-1] for part in (self._rules["joins"], event)]
+        return expand("".join([opening, first, *middle, *([link, rest[-1]] if rest else []), ending]), _FORMS, rng)
