@@ -53,7 +53,7 @@ def main() -> None:
         seeds = range(len(prompts))[first : first + 8]
         batch = replace(job, prompts=prompts[first : first + 8], seeds=seeds)
         results.append(judge(batch, arguments.candidates, steps, guides))
-    correlations, seconds = np.concatenate([part for part, _ in results], 1), sum(part for _, part in results)
+    correlations, seconds = np.concatenate([part for part, _ in results], 1), np.sum([part for _, part in results], 0)
     for guide, own, spent in zip(guides, correlations, seconds, strict=True):
         figures = {step: round(float(mean), 2) for step, mean in zip(steps, own.mean(0), strict=True)}
         gaps = dict(zip(steps, map(interval, (own - correlations[0]).T), strict=True))

@@ -76,7 +76,7 @@ def main() -> None:
         search, _, critic = name.partition("+")
         folder = arguments.output / name.replace("/", "-").replace(":", "-")
         if not (folder / "clips.jsonl").exists():
-            pipeline = plancritic.Pipeline(loaded.generator, loaded.reward, critic or "listen")
+            pipeline = plancritic.Pipeline(loaded.generator, loaded.reward, critic or None)
             _generate(pipeline, rows, plancritic.Options(search=search, **arguments.options), folder)
         each, whole = _measure(folder, len(rows), judge)
         whole |= {figure: interval(values) for figure, values in each.items()}

@@ -42,7 +42,15 @@ def builtin():
 
 @pytest.fixture(scope="session")
 def collecting(mono, clap):
-    return {"model": mono, "reward": clap, "per_prompt": 3, "duration": 0.7, "device": "cpu", "precision": "fp32"}
+    return {
+        "model": mono,
+        "reward": clap,
+        "per_prompt": 3,
+        "shard_size": 3,
+        "duration": 0.7,
+        "device": "cpu",
+        "precision": "fp32",
+    }
 
 
 @pytest.fixture(scope="session")

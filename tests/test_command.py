@@ -19,7 +19,7 @@ def test_the_main_job_repeats_in_another_process(builtin, tmp_path):
     line, record = json.loads(result.stdout), json.loads((tmp_path / "dog.wav.json").read_text())
     assert result.stderr == ""
     assert line.items() <= record.items()
-    assert (line["audio"], line["model"], line["critic"], record["version"]) == ("dog.wav", "builtin", "listen", 1)
+    assert (line["audio"], line["model"], line["critic"], record["version"]) == ("dog.wav", "builtin", "state", 1)
     assert 4000 < line["tokens"] <= 4656
     assert 0 < line["decode_seconds"] < line["seconds"]
     assert soundfile.info(tmp_path / "dog.wav").duration == 5.76

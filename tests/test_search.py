@@ -51,7 +51,7 @@ class Height:
 def walk(search, prompts=("up",), seeds=(0,), frames=288, reward=None, critic=ListenCritic, critic_selects=False):
     job = Job(Walks(), reward or Height(), prompts, seeds, frames, frames, Sampling())
     plan = plan_search(search, frames, 0)
-    stages = (plan.with_finalists(1) if critic_selects else plan).stages
+    stages = (plan.chosen_by_critic() if critic_selects else plan).stages
     return run_search(job, stages, critic(job), lambda _: None), job.generator
 
 
@@ -175,6 +175,28 @@ def test_the_critic_can_make_the_final_choice():
 
     outcome, generator = walk("best-of:8", critic=Contrary, critic_selects=True)
     assert outcome.winners[0].score == pytest.approx(float(generator.steps.sum(2).min()))
+
+
+def test_listen_hears_only_the_critics_shortlist_and_the_reward_only_the_finalists():
+    class Counting(Height):
+        def score(self, prompt, audio, sample_rate, duration):
+            heard.append(len(audio))
+            return super().score(prompt, audio, sample_rate, duration)
+
+    class Sum:
+        def __init__(self, job):
+            self.select = lambda parents: None
+
+        def values(self, candidates):
+            return candidates.codes().sum((1, 2))
+
+    heard = []
+    shortlisted, walks = walk("beam:16/8/4@96,2", reward=Counting(), critic=Sum)
+    assert (heard, walks.taken, shortlisted.tokens) == ([8, 8, 8, 2], 16 * 288, 16 * 288)
+    assert shortlisted.winners[0].score == walk("beam:16/4@96")[0].winners[0].score
+    heard.clear()
+    walk("beam:16/8/4@96,2", reward=Counting(), critic=Sum, critic_selects=True)
+    assert heard == [8, 8, 1]
 
 
 @pytest.mark.parametrize("critic", ["listen", "random", "likelihood"])

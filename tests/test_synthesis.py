@@ -34,7 +34,7 @@ def test_each_model_gets_a_grammar_that_suits_it(builtin, mono):
 def test_when_short_captions_run_out_longer_ones_make_up_the_number(capsys):
     sets = plancritic.prompts(count=12_000, events=(9, 1), held_out=0)
     assert len(sets.training) == 12_000
-    assert "gave only" in capsys.readouterr().err
+    assert "Found only" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -56,6 +56,12 @@ def test_real_captions_are_mixed_in_and_held_out_or_excluded_by_clip(tmp_path, c
     assert (len(training), len(held_out), len(sets.training + sets.held_out)) == (13, 6, 48)
     assert set((training + held_out).values()) == {2}
     assert "7" not in training + held_out
+
+
+def test_a_label_that_many_clips_share_is_held_out_as_one_prompt(tmp_path):
+    (tmp_path / "vggsound.csv").write_text("".join(f"{n:011}_000030.mp4,label {n % 50}\n" for n in range(5000)))
+    sets = plancritic.prompts(count=0, captions=tmp_path / "vggsound.csv")
+    assert (len(sets.training), len(sets.held_out)) == (45, 5)
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import errno
 import itertools
 import json
 import shutil
@@ -14,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import plancritic
 from plancritic import PlancriticError
-from plancritic.search.strategies import plan_search, scale_search
+from plancritic.search.strategies import plan_search
 from plancritic.training.batches import Split, make_batch
 from plancritic.training.store import Store
 from plancritic.training.trial import choose_winner, contenders
@@ -57,6 +58,16 @@ def test_two_processes_under_torchrun_train_as_one_does(store, tmp_path):
     assert (tmp_path / "two/config.json").exists()
 
 
+def test_a_full_disk_stops_training_with_a_message_and_other_settings_can_then_start(store, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patched, pytest.raises(PlancriticError, match="No space left"):
+        patched.setattr("tensorboardX.record_writer.RecordWriter.flush", full)
+        plancritic.train(store, tmp_path, steps=5)
+    assert plancritic.train(store, tmp_path, steps=2).validation["step"] == 2
+
+
 def test_a_pass_gives_each_training_prompt_once_and_goes_on_from_any_place(store):
     rollouts = Store(store)
     split = Split(rollouts, rollouts.finished())
@@ -94,6 +105,7 @@ def test_other_settings_and_other_folders_are_refused(store, critics, mono, ster
 def test_fit_goes_from_nothing_to_a_critic_that_generate_uses(command, mono, clap, tmp_path):
     fit = ["fit", "--model", mono, "--reward", clap, "-o", "runs/mg", "--hours", 0.001, "--duration", 0.7]
     fit += ["--per-prompt", 2, "--budget", 140]
+    assert "needs at least 70" in command(*fit, "--budget", 16)[2]
     status, out, err = command(*fit)
     assert status == 0
     assert "MB" in err and "auto means" in out
@@ -114,8 +126,8 @@ def test_the_trial_takes_the_best_or_with_enough_prompts_the_fastest_that_is_as_
 
 
 @pytest.mark.parametrize(("frames", "interval"), [(288, 16), (288, 32), (35, 16), (10, 16), (1500, 32)])
-@pytest.mark.parametrize("clips", [1, 2, 5, 16, 64])
+@pytest.mark.parametrize("clips", [2, 3, 5, 16, 64])
 def test_every_contender_keeps_to_any_budget_and_to_the_critics_interval(frames, interval, clips):
-    for search, listens in contenders(frames, interval):
-        plan = plan_search(scale_search(search, frames, clips, interval), frames, 3, clips * frames)
-        assert listens or not any(stage.end % interval for stage in plan.stages if stage.end < frames + 3)
+    for contender in contenders(frames, interval, clips):
+        stages = plan_search(contender.sized, frames, 3, clips * frames).stages
+        assert contender.listen or not any(stage.end % interval for stage in stages if stage.end < frames + 3)

@@ -11,7 +11,7 @@ import numpy as np
 
 from plancritic.audio.files import encode
 from plancritic.errors import PlancriticError
-from plancritic.files import Format, Name, cannot_write, user_path, write_whole
+from plancritic.files import Format, Name, user_path, write_whole, writing
 
 if TYPE_CHECKING:
     from plancritic.rewards.timeline import HeardEvent
@@ -73,12 +73,10 @@ def record_path(audio_path: Path) -> Path:
 def check_replaceable(path: Path) -> None:
     """Naming a clip allows replacing it and its record, but no other file in the record's place."""
     record = record_path(path)
-    try:
+    with writing(path):
         if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
             raise PlancriticError(f"Cannot write {path}: it is not a file that you may change.")
         if record.exists():
             with record.open("rb") as file:
                 if f'"{RECORD.name}"'.encode() not in file.read(200):
                     raise PlancriticError(f"Cannot write {path}: {record} is in the way, and is not a clip's record.")
-    except OSError as error:
-        raise cannot_write(path, error) from error

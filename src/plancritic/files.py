@@ -28,17 +28,18 @@ def claim(folder: Path) -> Iterator[None]:
     """Make the folder, and keep other runs out of it. The system lifts the lock of a run that is killed."""
     from filelock import FileLock, Timeout
 
-    lock, was_there = FileLock(folder / ".lock", timeout=0), folder.exists()
-    try:
+    lock = FileLock(folder / ".lock", timeout=0)
+    with writing(folder):
+        was_there = folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout as error:
-        raise PlancriticError(f"Another run is writing to {folder}.") from error
-    except OSError as error:
-        raise cannot_write(folder, error) from error
+        try:
+            lock.acquire()
+        except Timeout as error:
+            raise PlancriticError(f"Another run is writing to {folder}.") from error
     try:
-        for draft in folder.glob(f"**/.{'[0-9a-f]' * 16}.part"):  # left by a killed run
-            draft.unlink()
+        for place in (folder, folder / "shards", folder / "training"):
+            for draft in place.glob(f".{'[0-9a-f]' * 16}.part"):  # left by a killed run
+                draft.unlink()
         yield
     finally:
         if not was_there and not any(folder.glob("[!.]*")):
@@ -46,19 +47,21 @@ def claim(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def cannot_write(path: Path, error: OSError) -> PlancriticError:
-    return PlancriticError(f"Cannot write {path}: {error.strerror}.")
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PlancriticError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def check_writable(folder: Path, named: Path) -> None:
     """Refuse now, before long work, a folder that cannot be made or written to."""
-    try:
+    with writing(named):
         nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
         probe = draft_path(nearest)
         probe.touch(exist_ok=False)
         probe.unlink()
-    except OSError as error:
-        raise cannot_write(named, error) from error
 
 
 def write_whole(files: Mapping[Path, bytes]) -> None:
@@ -66,15 +69,15 @@ def write_whole(files: Mapping[Path, bytes]) -> None:
     drafts = {path: draft_path(path.parent) for path in files}
     try:
         for path, content in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with drafts[path].open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+            with writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with drafts[path].open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
         for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        raise cannot_write(path, error) from error
+            with writing(path):
+                draft.replace(path)
     finally:
         for draft in filter(os.path.exists, drafts.values()):
             draft.unlink()

@@ -1,7 +1,7 @@
 """The options of `generate`, checked before anything heavy is loaded."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -66,3 +66,16 @@ def check_number(name: str, value: Any, kind: type[Number], least: float, most: 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise PlancriticError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def check_unchanged(subject: str, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """Refuse to go on with a run under other settings."""
+    changed = [
+        f"other {name}" if name in ("prompts", "rollouts") else f"{name} {earlier.get(name)}, not {value}"
+        for name, value in now.items()
+        if earlier.get(name) != value
+    ]
+    if changed:
+        raise PlancriticError(
+            f"{subject} was begun with {'; '.join(changed)}. Repeat its settings, or choose another folder."
+        )

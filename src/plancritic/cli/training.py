@@ -1,7 +1,8 @@
 """`plancritic prompts`, `rollouts`, `train` and `fit`."""
 
+import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -51,7 +52,7 @@ def prompts(
     seed: int = 0,
 ) -> None:
     """Write prompts to train a critic on."""
-    given = dict(locals(), captions=captions or [], exclude=exclude or [])
+    given: dict[str, Any] = dict(locals(), captions=captions or [], exclude=exclude or [])
     try:
         given["events"] = [float(share) for share in events.split(",")]
     except ValueError:
@@ -67,6 +68,7 @@ def rollouts(
     model: Model = builtin.NAME,
     reward: Reward = None,
     per_prompt: PerPrompt = 8,
+    shard_size: Annotated[int | None, Option(help="Rollouts a file, and at most a batch; 512 on a GPU.")] = None,
     duration: Duration = Options.duration,
     seed: int = 0,
     temperature: Temperature = None,
@@ -104,7 +106,9 @@ def train(
     device: Device = "auto",
 ) -> None:
     """Train a critic on rollouts. docs/training.md gives the defaults."""
-    _report(output, plancritic.train(**locals()))
+    config = plancritic.train(**locals())
+    if os.environ.get("RANK", "0") == "0":  # Under torchrun, one process speaks.
+        _report(output, config)
 
 
 def fit(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from plancritic import builtin
 from plancritic.critics.controls import LikelihoodCritic, RandomCritic
-from plancritic.critics.folder import NETWORKS, TrainedCritic
+from plancritic.critics.folder import CONFIG, NETWORKS, TrainedCritic
 from plancritic.critics.interface import Critic, Job
 from plancritic.critics.listen import ListenCritic
 from plancritic.errors import PlancriticError
@@ -18,8 +18,12 @@ UNTRAINED: dict[str, Callable[[Job], Critic]] = {
 }
 
 
-def default_critic(model: str) -> str:
-    return "state" if model == builtin.NAME else "listen"
+def find_default(model: str) -> tuple[str, TrainedCritic | None]:
+    return ("state", _shipped("state")) if model == builtin.NAME else ("listen", None)
+
+
+def _shipped(kind: str) -> TrainedCritic:
+    return TrainedCritic(os.fspath(builtin.FOLDER / "critics" / kind))
 
 
 def find_trained(name: str) -> TrainedCritic | None:
@@ -27,7 +31,11 @@ def find_trained(name: str) -> TrainedCritic | None:
     if name in UNTRAINED:
         return None
     if name in NETWORKS:
-        return TrainedCritic(os.fspath(builtin.FOLDER / "critics" / name))
+        if os.path.exists(user_path(name) / CONFIG):
+            raise PlancriticError(
+                f"'{name}' names both a built-in critic and a folder here. Write ./{name} for the folder, or rename it."
+            )
+        return _shipped(name)
     if "/" not in name and not (name and os.path.isdir(user_path(name))):
         raise PlancriticError(
             f"Unknown critic '{name}'. Choose {', '.join([*UNTRAINED, *NETWORKS])}, a folder or a hub id."

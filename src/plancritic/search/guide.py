@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from plancritic.critics.find import UNTRAINED, default_critic, find_trained
+from plancritic.critics.find import UNTRAINED, find_default, find_trained
 from plancritic.critics.interface import Critic, Job
 from plancritic.critics.setup import Setup, model_fingerprint
 from plancritic.errors import PlancriticError
@@ -23,8 +23,8 @@ class Guide:
     """Made with no name, it takes the generator's default critic, which gives way to `listen` without a note."""
 
     def __init__(self, generator: Generator, name: str | None) -> None:
-        self.name, self._was_named = default_critic(generator.name) if name is None else name, name is not None
-        self._trained = find_trained(self.name)
+        self.name, self._trained = find_default(generator.name) if name is None else (name, find_trained(name))
+        self._was_named = name is not None
         if self._trained and (setup := self._trained.config.setup).model_fingerprint != model_fingerprint(generator):
             raise PlancriticError(
                 f"The critic '{self.name}' was trained for the model '{setup.model}', and '{generator.name}' has other "
@@ -34,7 +34,7 @@ class Guide:
     def lay_out(self, job: Job, search: str, budget: int | None, critic_selects: bool) -> Guidance:
         def plan(auto: str | None = None, interval: int = 1) -> Plan:
             laid_out = plan_search(search, job.frames, job.generator.extra_steps, budget, auto, interval)
-            return laid_out.with_finalists(1) if critic_selects else laid_out
+            return laid_out.chosen_by_critic() if critic_selects else laid_out
 
         if not (trained := self._trained):
             return Guidance(plan(), self.name, UNTRAINED[self.name])

@@ -41,8 +41,10 @@ class Plan:
     def needs_critic(self) -> bool:
         return len(self.stages) > 1 or self.stages[0].keep < self.stages[0].rows
 
-    def with_finalists(self, count: int) -> "Plan":
-        return replace(self, stages=(*self.stages[:-1], replace(self.stages[-1], keep=count)))
+    def chosen_by_critic(self) -> "Plan":
+        """The same, with the critic in place of the reward to pick among the completed clips."""
+        *stages, last = self.stages[:-1] if self.stages[-1].listens else self.stages
+        return replace(self, stages=(*stages, replace(last, keep=1)))
 
     @property
     def tokens(self) -> int:

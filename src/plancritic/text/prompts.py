@@ -41,9 +41,13 @@ def read_prompts(path: Name, column: str | None = None) -> list[str]:
     return [caption.prompt for caption in read_captions(path, column)]
 
 
-def prompts_of(source: Name | Iterable[str], column: str | None = None) -> list[str]:
-    """From a file's name, or a list."""
-    return read_prompts(source, column) if isinstance(source, str | os.PathLike) else list(source)
+def captions_of(source: Name | Iterable[str], column: str | None = None) -> list[Caption]:
+    """From a file's name, or a list of prompts."""
+    if isinstance(source, str | os.PathLike):
+        return read_captions(source, column)
+    if not (captions := [Caption(prompt) for prompt in source]):
+        raise PlancriticError("The list of prompts is empty.")
+    return captions
 
 
 def read_captions(name: Name, column: str | None = None) -> list[Caption]:
@@ -66,7 +70,9 @@ def read_captions(name: Name, column: str | None = None) -> list[Caption]:
             raise PlancriticError("only CSV, TSV and JSON files have columns")
         else:
             cells = map(Caption, text.splitlines())
-        tidy = (Caption(cell.replace("\N{NO-BREAK SPACE}", " ").strip(), clip) for cell, clip in cells)
+        # A clip's number means nothing outside its own file.
+        named = ((cell, f"{path.name}:{clip}" if clip and clip.isdecimal() else clip) for cell, clip in cells)
+        tidy = (Caption(cell.replace("\N{NO-BREAK SPACE}", " ").strip(), clip) for cell, clip in named)
         if not (captions := [caption for caption in tidy if caption.prompt]):
             raise PlancriticError("it holds no prompts")
     except OSError as error:

@@ -14,14 +14,14 @@ from unittest.mock import patch
 
 import torch
 
-from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
 from plancritic.extras import import_extra
 from plancritic.options import check_number
 from plancritic.terminal import say
-from plancritic.training.collector import Collector, Source
+from plancritic.training.collector import Collector, Facts, Source
 from plancritic.training.store import Store
 
+_QUIET_SECONDS = 120
 _LOSSES_IN_A_ROW = 3  # for each worker
 # A cluster that we start sends no reports, keeps to loopback and admits only this process.
 _PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -46,27 +46,25 @@ class Cluster:
         cores = [int(node["CPU"]) for node in resources if node.get("GPU") or not gpus]
         if not cores:
             raise PlancriticError("The Ray cluster has no machine that can take work yet.")
-        self._count = check_number("workers", workers or gpus or len(cores), int, 1, gpus or sum(cores))
-        self._threads = max(min(cores) // -(-self._count // len(cores)), 1)
+        self.workers = check_number("workers", workers or gpus or len(cores), int, 1, gpus or sum(cores))
+        self._threads = max(min(cores) // -(-self.workers // len(cores)), 1)
         self._worker = ray.remote(num_cpus=1 if gpus else self._threads, num_gpus=min(gpus, 1))(_Worker)
         self._ray, self._source, self._losses = ray, source, 0
         self._idle: list[Any] = []
         self._loading: dict[Any, Any] = {}
-        for _ in range(self._count):
+        for _ in range(self.workers):
             self._add_worker()
 
-    def setup(self) -> Setup:
-        return self._once("setup")
+    def facts(self) -> Facts:
+        return self._once("facts")
 
     def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
         return self._once("refusals", prompts)
 
     def measure(self, prompts: Sequence[str], per_prompt: int) -> tuple[float, float]:
-        seconds, size = self._once("measure", prompts, per_prompt)
-        return seconds / self._count, size
+        return self._once("measure", prompts, per_prompt)
 
     def fill_all(self, store: Store, shards: Sequence[int]) -> Iterator[tuple[int, bytes]]:
-        assert store.prompts  # Read here, so that they travel with the store.
         shared = self._ray.put(store)
         return ((call[-1], content) for call, content in self._run([("fill", shared, shard) for shard in shards]))
 
@@ -85,7 +83,11 @@ class Cluster:
             while waiting and self._idle:
                 worker, call = self._idle.pop(), waiting.popleft()
                 running[worker.call.remote(*call)] = worker, call
-            (ready,), _ = self._ray.wait([*running, *self._loading])
+            finished, _ = self._ray.wait([*running, *self._loading], timeout=None if running else _QUIET_SECONDS)
+            if not finished:
+                say("No Ray worker is ready yet. It may be loading the model, or waiting for a free GPU or cores.")
+                continue
+            (ready,) = finished
             worker, call = running.pop(ready) if ready in running else (self._loading.pop(ready), ())
             try:
                 result = self._ray.get(ready)
@@ -93,6 +95,7 @@ class Cluster:
                 raise error.cause if isinstance(error.cause, PlancriticError) else error from None
             except errors.RayError as error:
                 waiting.extendleft([call] if call else [])
+                self._ray.kill(worker)  # It may still hold its GPU.
                 self._replace_worker(type(error).__name__)
                 continue
             self._idle.append(worker)
@@ -102,7 +105,7 @@ class Cluster:
 
     def _replace_worker(self, cause: str) -> None:
         self._losses += 1
-        if self._losses > _LOSSES_IN_A_ROW * self._count:
+        if self._losses > _LOSSES_IN_A_ROW * self.workers:
             raise PlancriticError(
                 f"Ray's workers keep dying ({cause}). They may be short of memory, or lack this release of plancritic."
             )

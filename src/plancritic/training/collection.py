@@ -10,9 +10,11 @@ from plancritic.files import Name, claim, user_path, write_whole
 from plancritic.options import SEEDS, Options, check_number
 from plancritic.search.strategies import MOST_ROWS
 from plancritic.terminal import progress_bar, say
-from plancritic.text.prompts import prompts_of
-from plancritic.training.collector import Collecting, Collector, Source
+from plancritic.text.prompts import captions_of
+from plancritic.training.collector import CPU_ROWS, Collecting, Collector, Source
 from plancritic.training.store import Store
+
+_SHARD_SIZE = 512
 
 
 def rollouts(
@@ -22,6 +24,7 @@ def rollouts(
     model: Name = builtin.NAME,
     reward: Name | None = None,
     per_prompt: int = 8,
+    shard_size: int | None = None,
     column: str | None = None,
     duration: float = Options.duration,
     seed: int = 0,
@@ -38,12 +41,13 @@ def rollouts(
     """Sample and score `per_prompt` clips for each prompt of a file or a list, and store them in `output`."""
     per_prompt = check_number("per_prompt", per_prompt, int, 2, MOST_ROWS)
     seed = check_number("seed", seed, int, 0, SEEDS - 1)
-    texts = prompts_of(prompts, column)
+    shard_size = None if shard_size is None else check_number("shard_size", shard_size, int, 1, 100_000)
+    texts = [caption.prompt for caption in captions_of(prompts, column)]
     options = Options(duration=duration, temperature=temperature, top_k=top_k, top_p=top_p, guidance=guidance)
     source = Source.of(model, reward, device, precision, options)
     folder = user_path(output)
     with claim(folder), open_collector(source, ray, workers) as collector:
-        fill_store(folder, collector, usable_prompts(collector, texts), per_prompt, seed, progress)
+        fill_store(folder, collector, usable_prompts(collector, texts), per_prompt, seed, progress, shard_size)
     return folder
 
 
@@ -61,7 +65,7 @@ def usable_prompts(collector: Collecting, prompts: Sequence[str]) -> list[str]:
     """Those that the model and the reward accept. Real captions often ask for more than a small model knows."""
     refusals = collector.refusals(prompts)
     usable = [prompt for index, prompt in enumerate(prompts) if index not in refusals]
-    first = next(iter(refusals.values()), "The list is empty.")
+    first = next(iter(refusals.values()), "")
     if not usable:
         raise PlancriticError(f"None of the prompts can be used. {first}")
     if refusals:
@@ -70,9 +74,19 @@ def usable_prompts(collector: Collecting, prompts: Sequence[str]) -> list[str]:
 
 
 def fill_store(
-    folder: Path, collector: Collecting, prompts: Sequence[str], per_prompt: int, seed: int, progress: bool
+    folder: Path,
+    collector: Collecting,
+    prompts: Sequence[str],
+    per_prompt: int,
+    seed: int,
+    progress: bool,
+    shard_size: int | None = None,
 ) -> Store:
-    store = Store.create(folder, collector.setup(), prompts, per_prompt, seed)
+    facts = collector.facts()
+    # A shard is at least a full batch. A CPU's grow only with the store, because a kill loses one shard's work.
+    on_cpu = min(max(len(prompts) * per_prompt // 64, CPU_ROWS), _SHARD_SIZE)
+    shard_size = shard_size or (on_cpu if facts.on_cpu else _SHARD_SIZE)
+    store = Store.create(folder, facts.setup, prompts, per_prompt, seed, shard_size)
     missing = sorted(set(store.shards) - set(store.finished()))
     total, done = sum(len(store.indices(shard)) for shard in missing), 0
     with progress_bar(progress, "Rollouts") as show:

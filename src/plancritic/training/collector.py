@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from plancritic.rewards.embedding import DEFAULT_CLAP, EmbeddingReward
 from plancritic.training.store import Store
 
 # More rows gain a CPU nothing once the weights are read once for this many.
-_CPU_ROWS = 64
+CPU_ROWS = 64
 # A machine that takes this long over one prompt is not asked to time a whole batch.
 _SLOW_SECONDS, _MEASURED_PROMPTS = 20, 32
 _UNRELATED_TEXTS = ("a dog barks", "heavy rain falls on a tin roof", "church bells", "an old diesel engine idles")
@@ -52,22 +52,32 @@ class Source:
         )
 
 
+class Facts(NamedTuple):
+    setup: Setup
+    frames: int
+    on_cpu: bool
+
+
 class Collecting(Protocol):
     """A `Collector`, or a cluster of them."""
 
-    def setup(self) -> Setup: ...
+    workers: int
+
+    def facts(self) -> Facts: ...
 
     def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
         """Why each prompt that cannot be used cannot, by its index."""
 
     def measure(self, prompts: Sequence[str], per_prompt: int) -> tuple[float, float]:
-        """The seconds and the bytes that a rollout takes, from a batch of the first prompts."""
+        """The seconds and the bytes that a rollout takes on one worker, from a batch of the first prompts."""
 
     def fill_all(self, store: Store, shards: Sequence[int]) -> Iterator[tuple[int, bytes]]:
         """Each shard's file, in any order."""
 
 
 class Collector:
+    workers = 1
+
     def __init__(self, source: Source) -> None:
         self.pipeline = load(
             source.model, reward=source.reward, critic="listen", device=source.device, precision=source.precision
@@ -76,8 +86,8 @@ class Collector:
         if isinstance(self.pipeline.reward, EmbeddingReward):
             _check_text_tower(self.pipeline.reward)
 
-    def setup(self) -> Setup:
-        return Setup.of(self._job)
+    def facts(self) -> Facts:
+        return Facts(Setup.of(self._job), self._job.frames, self._job.generator.backend.device.type == "cpu")
 
     def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
         refusals = {}
@@ -101,7 +111,7 @@ class Collector:
 
     def fill(self, store: Store, shard: int) -> bytes:
         """A prompt's rollouts are the candidates of a `best-of` search with its seed."""
-        if differences := store.manifest.setup.differences(self.setup()):
+        if differences := store.manifest.setup.differences(self.facts().setup):
             raise PlancriticError(f"A worker differs from the rest: the store has {'; '.join(differences)}.")
         indices, per_prompt, batches = store.indices(shard), store.manifest.per_prompt, []
         size = _prompts_at_once(self._job, per_prompt)
@@ -131,7 +141,7 @@ def _prompts_at_once(job: Job, per_prompt: int) -> int:
             "is free. Use fewer, or a shorter duration."
         )
     fitting = free // 2 // max(needed, 1)
-    return max(min(fitting, _CPU_ROWS // per_prompt) if backend.device.type == "cpu" else fitting, 1)
+    return max(min(fitting, CPU_ROWS // per_prompt) if backend.device.type == "cpu" else fitting, 1)
 
 
 def collect(job: Job, rows: int) -> dict[str, np.ndarray]:

@@ -66,7 +66,7 @@ class Learner:
         loss = value_loss(values.view(*rewards.shape, -1) / spread, rewards, settings)
         (loss + side_loss).backward()
         if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
-            raise PlancriticError(f"Training diverged at step {number}. Start again with a lower learning rate.")
+            raise PlancriticError(f"Training diverged at step {number}. Try a lower learning rate, in a new folder.")
         rate = settings.learning_rate * min(0.05 + progress / _WARM_UP, 1, (1 - progress) / _COOL_DOWN)
         self._optimiser.param_groups[0]["lr"] = rate
         self._optimiser.step()

@@ -1,15 +1,17 @@
 """This process's place among those that torchrun started. Alone, it is the first of one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import distributed, nn
 
 from plancritic.engine.backend import choose_device
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ class Processes:
             distributed.all_gather_object(values, value)
         return values
 
+    def from_first(self, get: Callable[[], Value]) -> Value:
+        """What `get` gives in the first process, which alone calls it."""
+        values: list[Any] = [None if self.rank else get()]
+        if self.count > 1:
+            distributed.broadcast_object_list(values)
+        return values[0]
+
 
 @contextmanager
 def join_processes(device_name: str) -> Iterator[Processes]:
@@ -39,7 +48,6 @@ def join_processes(device_name: str) -> Iterator[Processes]:
     if device.type == "cuda":
         torch.cuda.set_device(device := choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield Processes(device, distributed.get_rank(), distributed.get_world_size())
-    finally:
-        distributed.destroy_process_group()
+    yield Processes(device, distributed.get_rank(), distributed.get_world_size())
+    # Not after an error: it would wait for the others, which torchrun stops once this process has ended.
+    distributed.destroy_process_group()

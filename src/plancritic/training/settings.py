@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from plancritic.errors import PlancriticError
+from plancritic.generators.interface import POOLED_STEPS
 from plancritic.options import SEEDS, check_choice, check_number
 
 _RANGES = {
@@ -60,6 +61,8 @@ def choose_settings(kind: str | None = None, paper: bool = False, **given: Any) 
     check_choice("targets", settings.targets, ("gae", "flat"))
     if kind == "state" and settings.layers:
         raise PlancriticError("layers is a setting of the transformer critic only.")
-    if kind == "state" and settings.interval % 16:
-        raise PlancriticError("A state critic reads means of 16 steps, so its interval must be a multiple of 16.")
+    if kind == "state" and settings.interval % POOLED_STEPS:
+        raise PlancriticError(
+            f"A state critic's interval must be a multiple of {POOLED_STEPS}, the steps that it pools."
+        )
     return settings

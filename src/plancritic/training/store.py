@@ -16,13 +16,13 @@ import pyarrow.parquet as pq
 from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
 from plancritic.files import Format, write_whole
-from plancritic.fingerprint import fingerprint, prompt_key
+from plancritic.fingerprint import fingerprint
 from plancritic.options import SEEDS
+from plancritic.text.prompts import Caption
+from plancritic.training.holdout import distinct
 
 _FORMAT = Format("plancritic-rollouts", 1)
 _MANIFEST, _PROMPTS = "manifest.json", "prompts.json"
-# A kill loses at most one shard's work, and a large shard fills a GPU.
-_FEWEST_SHARDS, _MOST_SHARD_ROWS = 64, 512
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,17 @@ class Store:
         self.folder = folder
 
     @classmethod
-    def create(cls, folder: Path, setup: Setup, prompts: Sequence[str], per_prompt: int, seed: int) -> "Store":
+    def create(
+        cls, folder: Path, setup: Setup, prompts: Sequence[str], per_prompt: int, seed: int, shard_size: int
+    ) -> "Store":
         """A new store, or the one in the folder if it has these very settings."""
         # Shuffled, so that an unfinished store and its first prompts, which validate, are fair samples.
-        prompts = sorted({prompt_key(prompt): prompt for prompt in reversed(prompts)}.values())
+        prompts = sorted(caption.prompt for caption in distinct(map(Caption, prompts)))
         random.Random(seed).shuffle(prompts)
         content = json.dumps(prompts, indent=0).encode()
-        per_shard = max(min(len(prompts) // _FEWEST_SHARDS, _MOST_SHARD_ROWS // per_prompt), 1)
-        manifest = Manifest(setup, per_prompt, seed, len(prompts), fingerprint([content]), per_shard)
+        manifest = Manifest(
+            setup, per_prompt, seed, len(prompts), fingerprint([content]), max(shard_size // per_prompt, 1)
+        )
         if (folder / _MANIFEST).exists():
             stored = cls(folder).manifest
             if differences := stored.differences(manifest):
@@ -84,6 +87,10 @@ class Store:
         if not path.is_file() or fingerprint([content := path.read_bytes()]) != self.manifest.prompts_fingerprint:
             raise PlancriticError(f"{path} is missing or was changed. Run 'plancritic rollouts' again to restore it.")
         return list(json.loads(content))
+
+    def __getstate__(self) -> dict[str, object]:
+        """The prompts travel with it, to a worker that cannot see the folder."""
+        return vars(self) | {"prompts": self.prompts}
 
     @property
     def shards(self) -> range:

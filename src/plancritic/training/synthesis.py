@@ -2,12 +2,14 @@
 
 import itertools
 import json
+import os
 import random
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from plancritic import builtin
 from plancritic.errors import PlancriticError
@@ -15,8 +17,9 @@ from plancritic.files import Name, check_writable, user_path, write_whole
 from plancritic.fingerprint import prompt_key
 from plancritic.options import SEEDS, check_number
 from plancritic.terminal import progress_bar, say
-from plancritic.text.prompts import read_captions, read_prompts
+from plancritic.text.prompts import Caption, read_captions, read_prompts
 from plancritic.training.grammar import Grammar
+from plancritic.training.holdout import distinct, hold_out
 
 MOST_PROMPTS = 200_000
 MOST_EVENTS = 8
@@ -28,14 +31,6 @@ _GRAMMAR_PATIENCE, _LLM_PATIENCE = 300, 20
 class PromptSets:
     training: list[str]
     held_out: list[str]
-
-
-@dataclass(frozen=True)
-class _Entry:
-    prompt: str
-    source: str
-    clip: str | None = None
-    event_count: int | None = None  # as asked of the grammar or the LLM
 
 
 def prompts(
@@ -65,16 +60,17 @@ def prompts(
     if not llm and (llm_model or seed_phrases):
         raise PlancriticError("--llm-model and --seed-phrases need --llm, the address of the server.")
     rng, quotas, paths = random.Random(seed), _quotas(count, events), _output_paths(output)
-    taken = {prompt_key(prompt) for path in _listed(exclude) for prompt in read_prompts(path)}
-    entries = [
-        _Entry(caption.prompt, user_path(path).name, caption.clip)
-        for path in _listed(captions)
-        for caption in read_captions(path, column)
-    ]
+    barred = [caption for path in _listed(exclude) for caption in _read_excluded(path, column)]
+    real = [caption for path in _listed(captions) for caption in read_captions(path, column)]
+    taken = {prompt_key(caption.prompt) for caption in barred}
     # A caption that is kept out takes the other captions of its clip with it.
-    banned = {entry.clip for entry in entries if entry.clip and prompt_key(entry.prompt) in taken}
-    entries = [entry for entry in entries if entry.clip not in banned and prompt_key(entry.prompt) not in taken]
-    taken |= {prompt_key(entry.prompt) for entry in entries}
+    clips = {caption.clip for caption in barred + real if prompt_key(caption.prompt) in taken} - {None}
+    real = distinct(
+        caption for caption in real if caption.clip not in clips and prompt_key(caption.prompt) not in taken
+    )
+    taken |= {prompt_key(caption.prompt) for caption in real}
+    # Each with the fields that its lines get.
+    sources: list[tuple[dict[str, object], list[Caption]]] = [({"source": "captions"}, real)]
     if count:
         words = Grammar(grammar or _grammar_for(str(model)))
         write: Callable[[int], str | None] = partial(words.caption, rng=rng)
@@ -85,14 +81,26 @@ def prompts(
             phrases = read_prompts(seed_phrases) if seed_phrases else None
             write, patience = CaptionWriter(llm, llm_model, words, phrases, rng).caption, _LLM_PATIENCE
         with progress_bar(progress, "Writing") as show:
-            entries += _synthesise(write, "llm" if llm else "grammar", quotas, patience, taken, show)
-    if not entries and count:
-        raise PlancriticError("There was no usable caption among the replies. Check --llm and --llm-model.")
-    if not entries:
-        raise PlancriticError("There are no prompts: give a --count above 0, or --captions.")
-    sets = _split(entries, held_out, rng)
-    write_whole({path: b"".join(map(_line, part)) for path, part in zip(paths, sets, strict=False) if part})
-    return PromptSets(*([entry.prompt for entry in part] for part in sets))
+            written = _synthesise(write, quotas, patience, taken, show)
+        sources += [({"source": "llm" if llm else "grammar", "event_count": n}, part) for n, part in written.items()]
+    sets: tuple[list[dict[str, Any]], ...] = ([], [])
+    for fields, part in sources:
+        for lines, chosen in zip(sets, hold_out(part, round(held_out * len(part)), rng), strict=True):
+            lines += [caption._asdict() | fields for caption in chosen]
+    if not sets[0]:
+        advice = "The LLM wrote no usable caption" if llm and not sets[1] else "Raise --count or lower --held-out"
+        raise PlancriticError(f"There are no prompts to train on. {advice}.")
+    for lines in sets:
+        rng.shuffle(lines)
+    write_whole({path: b"".join(map(_line, lines)) for path, lines in zip(paths, sets, strict=False) if lines})
+    return PromptSets(*([line["prompt"] for line in lines] for lines in sets))
+
+
+def _read_excluded(path: Name, column: str | None) -> list[Caption]:
+    """`column` is meant for the caption files, and may or may not be in this one."""
+    with suppress(PlancriticError):
+        return read_captions(path, column)
+    return read_captions(path)
 
 
 def _listed(paths: Name | Iterable[Name]) -> list[Name]:
@@ -106,7 +114,7 @@ def _output_paths(output: Name | None) -> list[Path]:
     if path.suffix.lower() != ".jsonl":
         raise PlancriticError(f"Prompts are saved as JSON Lines, so {path} must end in .jsonl.")
     paths = [path, path.with_suffix(f".held-out{path.suffix}")]
-    for existing in filter(Path.exists, paths):
+    for existing in filter(os.path.lexists, paths):
         raise PlancriticError(f"{existing} exists. Delete it, or choose another name.")
     check_writable(path.parent, path)
     return paths
@@ -132,45 +140,27 @@ def _grammar_for(model: str) -> str:
 
 def _synthesise(
     write: Callable[[int], str | None],
-    source: str,
     quotas: Sequence[int],
     patience: int,
     taken: set[int],
     show: Callable[[float], None],
-) -> list[_Entry]:
-    """Where the captions with few events run out, those with one more make up the number."""
-    entries: list[_Entry] = []
-    for events, target in enumerate(itertools.accumulate(quotas), 1):
-        misses = 0
-        while quotas[events - 1] and len(entries) < target and misses < patience:
-            misses += 1
-            if (caption := write(events)) and (key := prompt_key(caption)) not in taken:
-                taken.add(key)
-                entries.append(_Entry(caption, source, event_count=events))
-                misses = 0
-                show(len(entries) / sum(quotas))
-        if misses:
-            found = sum(entry.event_count == events for entry in entries)
-            say(f"The {source} gave only {found} different, usable captions with {events} event{'s' * (events > 1)}.")
-    return entries
+) -> dict[int, list[Caption]]:
+    """Captions by event count. The counts take turns, and where one runs out, the others make up the number."""
+    written: dict[int, list[Caption]] = {events: [] for events, quota in enumerate(quotas, 1) if quota}
+    misses, done = dict.fromkeys(written, 0), 0
+    while done < sum(quotas) and misses:
+        events = min(misses, key=lambda events: len(written[events]) / quotas[events - 1])
+        misses[events] += 1
+        if (prompt := write(events)) and (key := prompt_key(prompt)) not in taken:
+            taken.add(key)
+            written[events].append(Caption(prompt))
+            misses[events], done = 0, done + 1
+            show(done / sum(quotas))
+        elif misses[events] == patience:
+            del misses[events]
+            say(f"Found only {len(written[events])} different captions with {events} event{'s' * (events > 1)}.")
+    return written
 
 
-def _split(entries: list[_Entry], share: float, rng: random.Random) -> tuple[list[_Entry], list[_Entry]]:
-    """Whole clips are held out, in the same share from each source and event count."""
-    groups: dict[object, list[_Entry]] = {}
-    for entry in entries:
-        groups.setdefault(entry.clip or prompt_key(entry.prompt), []).append(entry)
-    shuffled = rng.sample(list(groups.values()), len(groups))
-    left = Counter((group[0].source, group[0].event_count) for group in shuffled)
-    wanted = {kind: round(share * size) for kind, size in left.items()}
-    held: dict[int, _Entry] = {}
-    for group in shuffled:
-        if wanted[kind := (group[0].source, group[0].event_count)]:
-            wanted[kind] -= 1
-            held |= {prompt_key(entry.prompt): entry for entry in group}
-    rest = {prompt_key(entry.prompt): entry for group in shuffled for entry in group}
-    return [entry for key, entry in rest.items() if key not in held], rng.sample(list(held.values()), len(held))
-
-
-def _line(entry: _Entry) -> bytes:
-    return json.dumps({name: value for name, value in vars(entry).items() if value is not None}).encode() + b"\n"
+def _line(fields: dict[str, Any]) -> bytes:
+    return json.dumps({name: value for name, value in fields.items() if value is not None}).encode() + b"\n"

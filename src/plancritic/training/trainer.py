@@ -1,10 +1,11 @@
 """`train()`: runs a learner over a store, keeps its best network, and goes on after a stop."""
 
 import io
+import math
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,12 @@ from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
 from plancritic.files import Name, claim, user_path, write_whole
 from plancritic.fingerprint import prompt_key
-from plancritic.options import Options
+from plancritic.options import Options, check_unchanged
 from plancritic.pipeline import load
 from plancritic.terminal import progress_bar, say
 from plancritic.training.batches import Split, batched
 from plancritic.training.learner import Learner
+from plancritic.training.log import Log
 from plancritic.training.processes import Processes, join_processes
 from plancritic.training.settings import Settings, choose_settings
 from plancritic.training.store import Store
@@ -69,6 +71,7 @@ class _Place:
 
     shards: list[int]
     step: int = 0
+    prompts_seen: int = 0
     seconds: float = 0.0
     progress: float = 0.0
     validated_step: int = 0
@@ -77,64 +80,59 @@ class _Place:
 def train_critic(
     job: Job, store: Store, folder: Path, settings: Settings, processes: Processes, progress: bool
 ) -> CriticConfig:
-    settings = replace(settings, batch_size=-(-settings.batch_size // processes.count) * processes.count)
     run = _Run(job, store, folder, settings, processes)
     with progress_bar(progress and processes.rank == 0, "Training") as show:
         run.finish(show)
-    processes.gather(None)  # The first process has then written the folder.
-    return CriticConfig.read(folder)
+    return processes.from_first(lambda: CriticConfig.read(folder))
 
 
 class _Run:
+    """Only the first process touches the folder."""
+
     def __init__(self, job: Job, store: Store, folder: Path, settings: Settings, processes: Processes) -> None:
-        self._job, self._store, self._folder = job, store, folder
-        self._settings, self._processes = settings, processes
-        saved = self._read_checkpoint()
+        self._job, self._store, self._folder, self._processes = job, store, folder, processes
+        nameless = replace(store.manifest, setup=replace(store.manifest.setup, model="", reward=""))
+        self._identity = asdict(settings) | {"rollouts": asdict(nameless)}
+        self._settings = replace(
+            settings, batch_size=math.ceil(settings.batch_size / processes.count) * processes.count
+        )
+        saved = processes.from_first(self._read_checkpoint)
         # Every process trains on the shards that the first one sees, whatever arrives later.
-        self._place = _Place(**saved["place"]) if saved else _Place(processes.gather(store.finished())[0])
+        self._place = _Place(**saved["place"]) if saved else _Place(processes.from_first(store.finished))
         if len(self._place.shards) < len(store.shards) and processes.rank == 0:
             say(f"This run uses {len(self._place.shards)} of {len(store.shards)} shards: those finished at its start.")
         self._split = Split(store, self._place.shards)
-        self._learner = Learner(job, store, self._split, settings, processes)
+        self._learner = Learner(job, store, self._split, self._settings, processes)
         if saved:
             self._learner.restore(saved)
         elif processes.rank == 0:
-            self._save()  # It marks the folder as this run's.
+            self._save()  # It marks the folder as a run's.
 
     def finish(self, show: Callable[[float], None]) -> None:
-        from tensorboardX import SummaryWriter
-
         place, settings, first = self._place, self._settings, self._processes.rank == 0
         if place.progress >= 1:
             return
         steps = settings.total_steps(len(self._split.training))
-        groups = self._split.training_groups(
-            self._learner.network.columns, settings.seed, place.step * settings.batch_size
-        )
-        saved = time.monotonic()
+        groups = self._split.training_groups(self._learner.network.columns, settings.seed, place.prompts_seen)
+        batches, saved = batched(groups, settings.batch_size), time.monotonic()
         started = saved - place.seconds
-        # What a stopped run logged after its last checkpoint is replaced.
-        with SummaryWriter(str(self._folder / "training"), purge_step=place.step + 1, write_to_disk=first) as log:
-            for batch in batched(groups, settings.batch_size):
-                place.step += 1
-                for name, value in self._learner.step(batch, place.step, place.progress).items():
-                    log.add_scalar(f"training/{name}", value, place.step)
-                before, place.seconds = place.progress, self._processes.gather(time.monotonic() - started)[0]
+        with closing(Log(self._folder / "training", place.step + 1)) if first else nullcontext() as log:
+            while place.progress < 1:
+                place.step, place.prompts_seen = place.step + 1, place.prompts_seen + settings.batch_size
+                losses = self._learner.step(next(batches), place.step, place.progress)
+                before, place.seconds = place.progress, self._processes.from_first(lambda: time.monotonic() - started)
                 place.progress = min(max(place.step / steps, place.seconds / 3600 / (settings.hours or np.inf)), 1)
-                if validating := self._validation_is_due(before):
+                if spearman := self._learner.validate() if self._validation_is_due(before) else {}:
                     place.validated_step = place.step
-                    spearman = self._learner.validate()
-                    for step, value in spearman.items():
-                        log.add_scalar(f"validation/spearman_{step:04}", value, place.step)
-                    if first:
+                if log:
+                    log.add(place.step, {f"training/{name}": value for name, value in losses.items()})
+                    log.add(place.step, {f"validation/spearman_{step:04}": value for step, value in spearman.items()})
+                    if spearman:
                         self._keep_if_best(spearman)
-                if first and (validating or time.monotonic() - saved > _SAVE_SECONDS):
-                    log.flush()
-                    self._save()
-                    saved = time.monotonic()
+                    if spearman or time.monotonic() - saved > _SAVE_SECONDS:
+                        self._save()
+                        saved = time.monotonic()
                 show(place.progress)
-                if place.progress >= 1:
-                    return
 
     def _validation_is_due(self, progress_before: float) -> bool:
         """At the end, and at each tenth of a run that is long enough to afford it."""
@@ -156,19 +154,14 @@ class _Run:
         keys = [prompt_key(self._store.prompts[index]) for index in split.training + split.validation]
         write_whole(weights_file(self._folder, network.state_dict(), keys) | config.files(self._folder))
 
-    def _identity(self) -> dict[str, Any]:
-        manifest = self._store.manifest
-        nameless = replace(manifest, setup=replace(manifest.setup, model="", reward=""))
-        return asdict(self._settings) | {"rollouts": asdict(nameless)}
-
     def _save(self) -> None:
-        header = {"version": _CHECKPOINT_VERSION, "run": self._identity(), "place": asdict(self._place)}
+        header = {"version": _CHECKPOINT_VERSION, "run": self._identity, "place": asdict(self._place)}
         torch.save(header | self._learner.state(), content := io.BytesIO())
         write_whole({self._folder / _CHECKPOINT: content.getvalue()})
 
     def _read_checkpoint(self) -> dict[str, Any] | None:
         path = self._folder / _CHECKPOINT
-        if not self._processes.gather(path.exists())[0]:
+        if not path.exists():
             if any((self._folder / name).exists() for name in (CONFIG, "model.safetensors")):
                 raise PlancriticError(f"{self._folder} already holds a model. Choose another folder.")
             return None
@@ -178,14 +171,7 @@ class _Run:
             raise PlancriticError(f"Cannot read {path}: it is damaged. Train into another folder.") from error
         if saved.get("version") != _CHECKPOINT_VERSION:
             raise PlancriticError(f"{path} is from a newer release. Upgrade plancritic.")
-        changed = [
-            "other rollouts" if name == "rollouts" else f"{name} {saved['run'][name]}, not {value}"
-            for name, value in self._identity().items()
-            if saved["run"][name] != value
-        ]
-        if changed:
-            raise PlancriticError(
-                f"The critic in {self._folder} was begun with {'; '.join(changed)}. "
-                "Repeat its settings, or choose another folder."
-            )
+        if not saved["place"]["step"] and not (self._folder / CONFIG).exists():
+            return None  # It holds no work, so a run that failed at once can start again with other settings.
+        check_unchanged(f"The critic in {self._folder}", saved["run"], self._identity)
         return saved

@@ -3,27 +3,41 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from plancritic.critics.folder import ENOUGH_TRIAL_PROMPTS
+from plancritic.errors import PlancriticError
 from plancritic.options import Options
 from plancritic.pipeline import Pipeline
 from plancritic.search.strategies import DEFAULT_CLIPS, default_search, scale_search
+from plancritic.terminal import say
 
 
-def contenders(frames: int, interval: int) -> list[tuple[str, bool]]:
-    """Each search at the default budget, and whether `listen` judges it instead of the trained critic."""
-    untrained = [(f"best-of:{DEFAULT_CLIPS}", True), (default_search(frames), True)]
-    every = interval * math.ceil(frames / 18 / interval)
-    if every >= frames:
-        return untrained
-    first = interval * max(round(frames / 9 / interval), 1)
-    widest = (DEFAULT_CLIPS * frames - 2 * (frames - first)) // first
-    trained = [f"beam:16/4@{every},4", f"beam:16/2@{every},4", f"beam:16/4@{2 * every}", f"prune:{widest}@{first},2"]
-    return untrained + [(search, False) for search in trained]
+@dataclass(frozen=True)
+class Contender:
+    search: str  # at the default budget
+    listen: bool  # whether `listen` judges it, and not the trained critic
+    sized: str  # at the trial's budget
+
+
+def whole_clips(frames: int, budget: int | None) -> int:
+    clips = DEFAULT_CLIPS if budget is None else budget // frames
+    if clips < 2:
+        raise PlancriticError(f"A budget counts candidate steps, and a search needs at least {2 * frames}.")
+    return clips
+
+
+def contenders(frames: int, interval: int, clips: int) -> list[Contender]:
+    untrained = [f"best-of:{DEFAULT_CLIPS}", default_search(frames)]
+    often, ninth = (interval * math.ceil(frames / stages / interval) for stages in (18, 9))
+    widest = (DEFAULT_CLIPS * frames - 2 * (frames - ninth)) // ninth
+    trained = [f"beam:16/4@{often},8", f"beam:16/8/4@{ninth},4", f"beam:16/8/2@{ninth},4", f"prune:{widest}@{ninth},2"]
+    return [Contender(search, True, scale_search(search, frames, clips)) for search in untrained] + [
+        Contender(search, False, scale_search(search, frames, clips, interval)) for search in trained if ninth < frames
+    ]
 
 
 def run_trial(
@@ -35,15 +49,19 @@ def run_trial(
     show: Callable[[float], None],
 ) -> dict[str, Any]:
     """A critic's `auto`. Every contender gets the same prompts and seeds, for as long as the time lasts."""
-    listening, frames = Pipeline(trained.generator, trained.reward, "listen"), trained.lay_out(options)[0].frames
-    field, clips = contenders(frames, interval), options.budget // frames if options.budget else DEFAULT_CLIPS
+    listening = Pipeline(trained.generator, trained.reward, "listen")
+    job, _ = listening.lay_out(replace(options, search="sample"))
+    field = contenders(job.frames, interval, whole_clips(job.frames, options.budget))
+    field = [contender for contender in field if _fits(listening, replace(options, search=contender.sized))]
+    if not field:
+        raise PlancriticError("No search fits in memory. Run it again with a smaller --budget.")
     rounds: list[list[tuple[float, float]]] = []
     started = time.monotonic()
     for done, prompt in enumerate(prompts, 1):
         rounds.append([])
-        for search, listens in field:
-            sized = replace(options, search=scale_search(search, frames, clips), seed=done)
-            (clip,) = (listening if listens else trained).stream(prompt, sized)
+        for contender in field:
+            pipeline = listening if contender.listen else trained
+            (clip,) = pipeline.stream(prompt, replace(options, search=contender.sized, seed=done))
             rounds[-1].append((math.nan if clip.score is None else clip.score, clip.seconds))
         spent = time.monotonic() - started
         show(max(done / len(prompts), spent / seconds))
@@ -52,10 +70,19 @@ def run_trial(
     scores, times = np.array(rounds).T
     winner, gaps = choose_winner(scores, times.mean(1))
     figures = [
-        {"search": search, "listen": listens, "score": score, "error": error, "seconds": round(spent, 2)}
-        for (search, listens), (score, error), spent in zip(field, gaps, times.mean(1).tolist(), strict=True)
+        {"search": one.search, "listen": one.listen, "score": score, "error": error, "seconds": round(spent, 2)}
+        for one, (score, error), spent in zip(field, gaps, times.mean(1).tolist(), strict=True)
     ]
-    return {"search": field[winner][0], "listen": field[winner][1], "prompts": len(rounds), "trial": figures}
+    return {"search": field[winner].search, "listen": field[winner].listen, "prompts": len(rounds), "trial": figures}
+
+
+def _fits(pipeline: Pipeline, options: Options) -> bool:
+    try:
+        pipeline.lay_out(options)
+    except PlancriticError as error:
+        say(f"Left out of the trial: {error}")
+        return False
+    return True
 
 
 def choose_winner(scores: np.ndarray, seconds: np.ndarray) -> tuple[int, list[list[float]]]:

@@ -1,0 +1,71 @@
+"""Sizes a fit to its hours from a measured rate, and says what it will take."""
+
+import random
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from plancritic.errors import PlancriticError
+from plancritic.text.prompts import Caption
+from plancritic.training import synthesis
+from plancritic.training.collection import usable_prompts
+from plancritic.training.collector import Collecting
+from plancritic.training.holdout import distinct, hold_out
+
+ROLLOUTS, TRAINING, TRIAL = 0.6, 0.2, 0.2  # shares of the time
+_FEWEST_PROMPTS, _MOST_PROMPTS, _MOST_TRIAL_PROMPTS = 4, 50_000, 200
+_CONTENDERS = 6
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    captions: list[Caption] | None
+    hours: float
+    per_prompt: int
+    clips: int  # the trial's budget
+    seed: int
+
+
+def size_fit(request: Request, collector: Collecting, folder: Path) -> tuple[list[str], list[str], str]:
+    """The prompts to train on, those of the trial, and the forecast in words."""
+
+    def usable(count: int) -> list[Caption]:
+        captions = request.captions or _written(request, count)
+        accepted = set(usable_prompts(collector, [caption.prompt for caption in captions]))
+        return distinct(caption for caption in captions if caption.prompt in accepted)
+
+    captions, total = usable(64), 3600 * request.hours
+    alone, size = collector.measure([caption.prompt for caption in captions], request.per_prompt)
+    seconds = alone / collector.workers
+    if not request.captions:
+        count = min(max(int(total * ROLLOUTS / (seconds * request.per_prompt)), _FEWEST_PROMPTS), _MOST_PROMPTS)
+        captions = usable(count + _trial_prompts(count))
+    training, held = hold_out(captions, _trial_prompts(len(captions)), random.Random(request.seed))
+    if len(training) < 2:
+        raise PlancriticError("A fit needs at least 3 different prompts: to train, to validate and for the trial.")
+    rollouts, free = len(training) * request.per_prompt, shutil.disk_usage(folder).free
+    if rollouts * size > free:
+        raise PlancriticError(f"The rollouts need {rollouts * size / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free.")
+    times = [rollouts * seconds, total * TRAINING, max(total * TRIAL, _CONTENDERS * request.clips * alone)]
+    forecast = (
+        f"A rollout takes {seconds:.3g} s here. {len(training)} prompts of {request.per_prompt} rollouts will take "
+        f"about {_span(times[0])} and {rollouts * size / 1e6:,.1f} MB; training up to {_span(times[1])}; "
+        f"the trial up to {_span(times[2])}. In all: about {_span(sum(times))}."
+    )
+    return [caption.prompt for caption in training], [caption.prompt for caption in held], forecast
+
+
+def _written(request: Request, count: int) -> list[Caption]:
+    sets = synthesis.prompts(model=request.model, count=count, held_out=0, seed=request.seed, progress=False)
+    return [Caption(prompt) for prompt in sets.training]
+
+
+def _trial_prompts(count: int) -> int:
+    return min(max(count // 10, 1), _MOST_TRIAL_PROMPTS)
+
+
+def _span(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
