@@ -85,7 +85,12 @@ def save_musicgen(folder: Path, shape: dict[str, dict[str, Any]], channels: int 
 def save_clap(folder: Path, shape: dict[str, dict[str, Any]], fused: bool = False) -> Path:
     torch.manual_seed(0)
     config = transformers.ClapConfig(text_config=shape["text"], audio_config=shape["audio"] | {"enable_fusion": fused})
-    transformers.ClapModel(config).save_pretrained(folder)
+    model = transformers.ClapModel(config)
+    # As it starts, the text tower embeds all texts alike, and `rollouts` refuses such a reward.
+    for name, tensor in model.text_model.state_dict().items():
+        if name.endswith("value.weight"):
+            tensor *= 10
+    model.save_pretrained(folder)
     pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *sorted(ByteLevel.alphabet())]
     tokenizer = transformers.RobertaTokenizer(vocab={piece: index for index, piece in enumerate(pieces)}, merges=[])
     extractor = transformers.ClapFeatureExtractor(truncation="fusion" if fused else "rand_trunc", frequency_min=50)

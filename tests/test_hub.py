@@ -14,8 +14,13 @@ COMMIT = "a" * 40
 
 
 @pytest.fixture
-def hub(mono):
-    files = {path.name: path.read_bytes() for path in mono.iterdir()}
+def published(mono):
+    return mono
+
+
+@pytest.fixture
+def hub(published):
+    files = {path.name: path.read_bytes() for path in published.glob("[!.]*.*")}
     files |= {"pytorch_model.bin": b"the same weights again", "README.md": b"---\nlicense: mit\n---\n"}
     digests = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
 
@@ -85,3 +90,16 @@ def test_an_unreachable_hub_gives_one_message(hub, tmp_path):
     result = generate(hub, tmp_path)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert "hub cannot be reached" in result.stderr
+
+
+class TestACritic:
+    @pytest.fixture
+    def published(self, critics):
+        return critics["state"]
+
+    def test_it_loads_by_hub_id_then_needs_no_network(self, hub, tmp_path):
+        arguments = ["--critic", "acme/tiny", "--duration", "0.7", "--search", "beam:4/2@16"]
+        assert json.loads(generate(hub, tmp_path, *arguments).stdout)["critic"] == "acme/tiny"
+        hub.asked.clear()
+        assert generate(hub, tmp_path, *arguments).returncode == 0
+        assert not hub.asked

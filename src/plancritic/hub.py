@@ -137,7 +137,8 @@ class Checkpoint:
         except Exception as error:  # The hub's HTTP library, and so its errors, differ between releases.
             status = getattr(getattr(error, "response", None), "status_code", None)
             if isinstance(error, HFValidationError) or status in (401, 403, 404):
-                problem = "is not 'builtin', a folder, or a repository on the Hugging Face hub that you can read"
+                own = "'builtin', " * (self._role != "critic")
+                problem = f"is not {own}a folder, or a repository on the Hugging Face hub that you can read"
             elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES, errno.EROFS):
                 problem = f"cannot be stored in the hub's cache ({error.strerror}); HF_HOME moves that"
             else:

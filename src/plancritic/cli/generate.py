@@ -39,7 +39,9 @@ def generate(
     ] = None,
     search: Annotated[
         str,
-        Option(help="auto, sample, best-of:16, paper, prune:128@32,16@64,2, beam:16/4@32, beam:16/8/4@32,2, importance:16@32 or tree."),
+        Option(
+            help="auto, sample, best-of:16, paper, prune:128@32,16@64,2, beam:16/4@32, beam:16/8/4@32,2, importance:16@32 or tree."
+        ),
     ] = Options.search,
     budget: Budget = None,
     select: Annotated[str, Option(help="What picks among the completed clips: reward or critic.")] = Options.select,

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from plancritic.critics.interface import Job
 from plancritic.critics.network import Estimate, ValueNetwork, value_head
 from plancritic.engine.cross_attention import pad_texts
+from plancritic.engine.kernels import has_native_bf16
 from plancritic.errors import PlancriticError
 from plancritic.generators.interface import Candidates, LendsLayers, ShowsTokens
 
@@ -43,7 +44,8 @@ class TransformerNetwork(ValueNetwork):
         self, texts: tuple[Tensor, Tensor], tokens: Tensor, steps: Sequence[int], past: list[Tensor] | None = None
     ) -> Tensor:
         text, mask = (part.repeat_interleave(len(tokens) // len(part), 0) for part in texts)
-        states = self.trunk(tokens.to(text.device), text, mask, past)
+        with torch.autocast(text.device.type, torch.bfloat16, enabled=self.training and has_native_bf16(text.device)):
+            states = self.trunk(tokens.to(text.device), text, mask, past)
         places = [step - tokens.shape[-1] - 1 for step in steps]
         return self.reward_mean + self.reward_spread * self.head(states[:, places])[..., 0]
 

@@ -81,10 +81,16 @@ def release_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def has_native_bf16(device: torch.device) -> bool:
+    """Emulated, bf16 is several times slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    is_avx512 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return is_avx512 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def fastest_cpu_precision() -> str:
-    """bf16 only where the processor has it: emulated, it is several times slower than fp32."""
-    capability = torch.backends.cpu.get_cpu_capability()
-    native_bf16 = capability == "AVX512" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    if native_bf16 and _works(_onednn, torch.bfloat16, torch.bfloat16):
+    cpu = torch.device("cpu")
+    if has_native_bf16(cpu) and _works(_onednn, torch.bfloat16, torch.bfloat16):
         return "bf16"
-    return "fp16" if capability.startswith("AVX") and _works(_fbgemm, torch.float16, torch.float32) else "fp32"
+    return "fp16" if is_x86(cpu) and _works(_fbgemm, torch.float16, torch.float32) else "fp32"

@@ -14,6 +14,7 @@ from plancritic.text.sound_names import load_text_encoder, name_sounds
 
 _WINDOW_SAMPLES = WINDOW_MELS * MelSpectrogram.HOP
 _FEWEST_SAMPLES = 2 * MelSpectrogram.HOP
+_CPU_BATCH = 16  # More would not stay in the processor's cache.
 
 
 class BuiltinScorer:
@@ -45,4 +46,5 @@ class BuiltinScorer:
     def embed_audio(self, waves: Tensor) -> Tensor:
         # The tower pools over time, so a short window needs no padding, which would sound like a stop.
         waves = F.pad(waves.to(self._device), (0, max(_FEWEST_SAMPLES - waves.shape[1], 0)))
-        return self._tower(self._mel(waves)).softmax(-1).sqrt().cpu()
+        batches = waves.split(_CPU_BATCH if waves.is_cpu else len(waves))
+        return torch.cat([self._tower(self._mel(batch)) for batch in batches]).softmax(-1).sqrt().cpu()

@@ -14,10 +14,9 @@ from plancritic.files import Name, user_path
 MOST_CHARACTERS = 2000
 MOST_FILE_BYTES = 50_000_000
 _COLUMNS = ("prompt", "prompts", "caption", "captions", "text", "description")
-_CLIP_COLUMNS = ["clip", "clip_id", "youtube_id", "ytid", "video_id", "audio_id", "file_name", "filename", "file"]
-_CLIP_COLUMNS += ["audio", "audio_path", "path", "id"]
+_CLIP_COLUMNS = ("clip", "clipid", "youtubeid", "ytid", "videoid", "audioid", "filename", "file", "audio", "path", "id")
 _SEPARATORS = ",;\t|"
-_VGGSOUND_ROW = re.compile(r'"?[\w-]{11}_\d{6}\.mp4"?([,;\t])')
+_VGGSOUND_ROW = re.compile(r'\s*"?[\w-]{11}_\d{6}\.mp4"? *([,;\t|])', re.IGNORECASE)
 
 
 class Caption(NamedTuple):
@@ -99,34 +98,50 @@ def _named(names: list[str], choices: Sequence[str]) -> list[int]:
     return [index for index, name in enumerate(tidy) if name == wanted]
 
 
+def _clip_places(names: list[str]) -> list[int]:
+    return _named([re.sub(r"[ _-]", "", name) for name in names], _CLIP_COLUMNS)
+
+
 def _unclear(names: list[str]) -> PlancriticError:
     listed = ", ".join(repr(name) for name in names[:20])
     return PlancriticError(f"its prompt column is unclear; name one of {listed} with --column")
 
 
-def _from_table(text: str, column: str | None) -> Iterator[Caption]:
-    lines = io.StringIO(text, newline="").readlines()
-    if vggsound := _VGGSOUND_ROW.match(text.lstrip()):  # It is published with no header.
-        lines.insert(0, f"clip{vggsound[1]}caption\n")
-    # The header is the row that names the column, whatever the separator and whatever lies above.
-    headers = [
+def _headers(lines: list[str], column: str | None) -> list[tuple[int, int, str, list[str]]]:
+    """The rows that name the column, whatever the separator and whatever lies above."""
+    return [
         (len(names), -number, separator, names)
         for number, line in enumerate(lines[:20])
         for separator in _SEPARATORS
         if _matches(names := next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), column)
     ]
+
+
+def _add_vggsound_header(lines: list[str]) -> bool:
+    """That file is published with none."""
+    for number, line in enumerate(lines[:20]):
+        if row := _VGGSOUND_ROW.match(line):
+            lines.insert(number, f"clip{row[1]}caption\n")
+            return True
+    return False
+
+
+def _from_table(text: str, column: str | None) -> Iterator[Caption]:
+    lines = io.StringIO(text, newline="").readlines()
+    added = not _headers(lines, column) and _add_vggsound_header(lines)
+    headers = _headers(lines, column)
     if not headers:
         rows = [next(csv.reader([line], delimiter=separator), []) for line in lines[:5] for separator in _SEPARATORS]
         raise _unclear(max(rows, key=len)) if text.strip() else PlancriticError("it is empty")
     width, above, separator, names = max(headers, key=lambda header: header[:2])
-    places, clip_places = _matches(names, column), _named(names, _CLIP_COLUMNS)
+    places, clip_places = _matches(names, column), _clip_places(names)
     if len({names[place].strip().casefold() for place in places}) < len(places):
         raise PlancriticError(f"it has two columns named {names[places[0]]!r}")
     # A single column needs no quotes around its commas, and people leave them out.
     separator = separator if width > 1 else "\0"
     reader = csv.reader(lines[1 - above :], delimiter=separator, skipinitialspace=True, strict=True)
     for row in reader:
-        line = reader.line_num + 1 - above - bool(vggsound)
+        line = reader.line_num + 1 - above - added
         if any(cell.strip() for cell in row[width:]):
             raise PlancriticError(
                 f"line {line} has more cells than the header; quote a prompt that holds '{separator}'"
@@ -163,7 +178,7 @@ def _json_prompts(item: Any, column: str | None, number: int) -> Iterator[Captio
         names, values = list(item), list(item.values())
         if not (places := _matches(names, column)) or len({names[p].strip().casefold() for p in places}) < len(places):
             raise _unclear(names)
-        clip = _clip(values, _named(names, _CLIP_COLUMNS))
+        clip = _clip(values, _clip_places(names))
         for place in places:
             yield from (Caption(prompt, own or clip) for prompt, own in _json_prompts(values[place], column, number))
     else:
