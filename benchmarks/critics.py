@@ -20,7 +20,7 @@ from plancritic.training.validation import within_prompt_spearman
 
 def judge(job: Job, rows: int, steps: list[int], guides: list[Guidance]) -> tuple[np.ndarray, np.ndarray]:
     """Correlations [critics, prompts, steps], and each critic's seconds."""
-    candidates = job.generator.start(job.prompts, job.seeds, rows, job.frames, job.sampling)
+    candidates = job.start(rows)
     critics = [guide.make_critic(job) for guide in guides]
     values, seconds = torch.zeros(len(critics), len(job.prompts), rows, len(steps)), np.zeros(len(critics))
     for place, step in enumerate(steps):

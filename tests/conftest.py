@@ -2,7 +2,16 @@ import sys
 
 import hypothesis
 import pytest
-from random_checkpoints import CLAP_TINY, MUSICGEN_TINY, save_clap, save_musicgen
+from random_checkpoints import (
+    AUDIOGEN_TINY,
+    CLAP_TINY,
+    MUSICGEN_TINY,
+    SIREN_TINY,
+    save_audiogen,
+    save_clap,
+    save_musicgen,
+    save_siren,
+)
 
 import plancritic
 from plancritic.cli.app import main
@@ -13,6 +22,10 @@ PROMPTS = [
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
+
+
+def exact(model, reward="none"):
+    return plancritic.load(model, reward=reward, device="cpu", precision="fp32")
 
 
 @pytest.fixture(scope="session")
@@ -26,13 +39,23 @@ def stereo(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def audiogen(tmp_path_factory):
+    return save_audiogen(tmp_path_factory.mktemp("audiogen"), AUDIOGEN_TINY)
+
+
+@pytest.fixture(scope="session")
+def siren(tmp_path_factory):
+    return save_siren(tmp_path_factory.mktemp("siren"), SIREN_TINY)
+
+
+@pytest.fixture(scope="session")
 def clap(tmp_path_factory):
     return save_clap(tmp_path_factory.mktemp("clap"), CLAP_TINY)
 
 
 @pytest.fixture(scope="session")
 def tiny(mono, clap):
-    return plancritic.load(mono, reward=clap, device="cpu", precision="fp32")
+    return exact(mono, clap)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plancritic import PlancriticError
+from plancritic.checkpoint import Checkpoint
 from plancritic.engine import kernels
 from plancritic.engine.backend import Backend, choose_backend, choose_device
 from plancritic.engine.sampling import Sampling, draw
@@ -14,7 +15,6 @@ from plancritic.generators.delay import DelayPattern
 from plancritic.generators.musicgen import read_weight
 from plancritic.generators.musicgen_network import Decoder
 from plancritic.generators.musicgen_step import DecoderState, PackedDecoder
-from plancritic.hub import Checkpoint
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is_available()]
 # Prune 3 rows a prompt to 2, fork them to 4, then two selections in a row.

@@ -20,14 +20,16 @@ def published(mono):
 
 @pytest.fixture
 def hub(published):
-    files = {path.name: path.read_bytes() for path in published.glob("[!.]*.*")}
-    files |= {"pytorch_model.bin": b"the same weights again", "README.md": b"---\nlicense: mit\n---\n"}
+    files = {path.relative_to(published).as_posix(): path.read_bytes() for path in published.rglob("[!.]*.*")}
+    files["README.md"] = b"---\nlicense: mit\n---\n"
+    if "model.safetensors" in files:
+        files["pytorch_model.bin"] = b"the same weights again"
     digests = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             path, headers = self.path.partition("?")[0], {"X-Repo-Commit": COMMIT}
-            status, name = 200, path.rpartition("/")[2]
+            status, name = 200, path.split("/", 5)[-1]
             self.server.asked.append(path)
             if "acme/tiny" not in path:
                 status, body, headers = 404, b"{}", {"X-Error-Code": "RepoNotFound"}
@@ -102,4 +104,16 @@ class TestACritic:
         assert json.loads(generate(hub, tmp_path, *arguments).stdout)["critic"] == "acme/tiny"
         hub.asked.clear()
         assert generate(hub, tmp_path, *arguments).returncode == 0
+        assert not hub.asked
+
+
+class TestOtherFormats:
+    @pytest.fixture(params=["audiogen", "siren"])
+    def published(self, request):
+        return request.getfixturevalue(request.param)
+
+    def test_they_load_by_hub_id_then_need_no_network(self, hub, tmp_path):
+        for _ in range(2):
+            hub.asked.clear()
+            assert json.loads(generate(hub, tmp_path, "--model", "acme/tiny", "--reward", "none").stdout)["tokens"]
         assert not hub.asked

@@ -32,9 +32,9 @@ def reference(folder, prompt, guidance):
     return torch.stack(channels, 1).flatten(0, 1), audio[0].T
 
 
-def assert_matches(folder, prompt, guidance):
+def assert_matches(folder, prompt, guidance, fewest_codes=10):
     clip, (codes, audio) = greedy(folder, prompt, guidance), reference(folder, prompt, guidance)
-    assert len(codes.unique()) > 10
+    assert len(codes.unique()) > fewest_codes
     assert clip.codes.tolist() == codes.tolist()
     torch.testing.assert_close(torch.from_numpy(clip.audio), audio.squeeze(1), atol=1e-5, rtol=1e-4)
 

@@ -1,8 +1,8 @@
 import base64
 import io
 import json
+import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,14 +82,14 @@ def test_a_record_repeats_its_clip(tiny, tmp_path):
 
 def test_a_full_disk_leaves_the_old_clip_and_no_litter(tiny, tmp_path, monkeypatch):
     tiny.generate("rain", **QUICK).save(tmp_path / "a.wav")
-    before, write = {path: path.read_bytes() for path in tmp_path.iterdir()}, Path.write_bytes
+    before, synced = {path: path.read_bytes() for path in tmp_path.iterdir()}, []
 
-    def fill_up(path, content):
-        write(path, content[:5000])
-        if content.startswith(b"RIFF"):
+    def fill_up(file):
+        synced.append(file)
+        if len(synced) == 2:
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    monkeypatch.setattr(os, "fsync", fill_up)
     with pytest.raises(PlancriticError, match="No space left"):
         tiny.generate("rain", **QUICK).save(tmp_path / "a.wav")
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}

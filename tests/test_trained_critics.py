@@ -52,17 +52,6 @@ def test_a_value_cannot_depend_on_later_tokens(judged):
     assert gaps[:, 0].max() < 1e-6 < gaps[:, -1].min()
 
 
-def test_pooled_states_are_means_of_the_penultimate_layer_which_a_transformer_critic_copies(tiny):
-    generator = tiny.generator
-    candidates = generator.start(["rain"], [0], 2, 20, generator.sampling)
-    candidates.advance(23)
-    with torch.inference_mode():
-        (trunk, _), text = generator.trunk(generator.layers - 1), generator.text_states("rain", 20).expand(2, -1, -1)
-        states = torch.cat([trunk(candidates.tokens()[..., :-1], heard) for heard in (text, text * 0)], -1)
-    means = torch.stack([part.mean(1) for part in states.split(16, 1)], 1)
-    torch.testing.assert_close(candidates.pooled_states(), means.half(), atol=1e-2, rtol=2e-3)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_critic_brings_its_model_and_reward_and_follows_them_when_they_move(critics, kind, mono, clap, tmp_path):
     clip = plancritic.load(critic=critics[kind]).generate("rain", **BEAM)

@@ -15,8 +15,9 @@ from torch.nn.utils import parametrize
 from plancritic.audio.mel import to_log
 from plancritic.generators.delay import DelayPattern
 from plancritic.generators.mel_codec import CODEBOOK_SIZE, CODEBOOKS, LATENT, MelCodec
-from plancritic.generators.musicgen_network import Decoder, DecoderShape
+from plancritic.generators.musicgen_network import Decoder
 from plancritic.generators.scene import SceneEncoder
+from plancritic.generators.trunk import DecoderShape
 
 SHAPE = DecoderShape(width=192, layers=4, heads=4, ffn=768, codebooks=CODEBOOKS, codebook_size=CODEBOOK_SIZE)
 # The finest codebooks are close to independent, so they share a step.

@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from plancritic.builtin import sounds
     from plancritic.clip import Clip
+    from plancritic.engine.sampling import Sampling
     from plancritic.errors import PlancriticError
     from plancritic.fitting import fit
+    from plancritic.generators.contract import check_generator
+    from plancritic.generators.interface import Candidates, Generator, Window
     from plancritic.options import Options
     from plancritic.pipeline import Pipeline, load
     from plancritic.scoring import score
@@ -22,10 +25,15 @@ if TYPE_CHECKING:
     from plancritic.training.trainer import train
 
 __all__ = [
+    "Candidates",
     "Clip",
+    "Generator",
     "Options",
     "Pipeline",
     "PlancriticError",
+    "Sampling",
+    "Window",
+    "check_generator",
     "fit",
     "load",
     "prompts",
@@ -38,6 +46,11 @@ __all__ = [
 
 # Imported on first use: torch takes seconds, which `--help` and a typo should not wait for.
 _HOMES = {
+    "Candidates": "generators.interface",
+    "Generator": "generators.interface",
+    "Window": "generators.interface",
+    "Sampling": "engine.sampling",
+    "check_generator": "generators.contract",
     "Clip": "clip",
     "Options": "options",
     "Pipeline": "pipeline",

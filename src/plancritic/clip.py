@@ -3,6 +3,7 @@
 import base64
 import html
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,7 @@ class Clip:
     notes: list[str]
     seed: int
     model: str
+    model_fingerprint: str
     licence: str
     reward: str
     critic: str
@@ -64,6 +66,31 @@ class Clip:
         caption = html.escape(self.prompt) + ("" if self.score is None else f" (score {self.score:.3f})")
         player = f'<audio controls src="data:audio/wav;base64,{data}"></audio>'
         return f"<figure>{player}<figcaption>{caption}</figcaption></figure>"
+
+
+@dataclass(frozen=True)
+class Take:
+    """What it takes to extend a clip exactly."""
+
+    prompt: str
+    model: str
+    model_fingerprint: str | None  # Records of 0.1.0 have none.
+    codes: np.ndarray
+
+
+def read_take(source: Name | Clip) -> Take | None:
+    """From a clip or the path of its record; None for any other path."""
+    if isinstance(source, Clip):
+        return Take(source.prompt, source.model, source.model_fingerprint, source.codes)
+    if (path := user_path(source)).suffix.lower() != ".json":
+        return None
+    record = RECORD.read(path)
+    with suppress(KeyError, ValueError):
+        take = Take(record["prompt"], record["model"], record.get("model_fingerprint"), np.array(record["codes"]))
+        are_codes = take.codes.ndim == 2 and take.codes.dtype.kind == "i" and take.codes.min() >= 0
+        if are_codes and isinstance(take.prompt, str) and isinstance(take.model, str):
+            return take
+    raise PlancriticError(f"Cannot read {path}: its prompt, model or codes are missing or damaged.")
 
 
 def record_path(audio_path: Path) -> Path:

@@ -11,8 +11,10 @@ from plancritic.critics.folder import CriticConfig
 from plancritic.errors import PlancriticError
 from plancritic.files import Format, Name, claim, user_path, write_whole
 from plancritic.fingerprint import fingerprint
-from plancritic.options import Options, check_number, check_unchanged
+from plancritic.generators.find import Model
+from plancritic.options import DURATION, Options, check_number, check_unchanged
 from plancritic.pipeline import Pipeline
+from plancritic.rewards.find import AnyReward
 from plancritic.search.strategies import MOST_ROWS
 from plancritic.terminal import progress_bar, say
 from plancritic.text.prompts import captions_of
@@ -31,15 +33,15 @@ _PLAN = "fit.json"
 def fit(
     output: Name,
     *,
-    model: Name = builtin.NAME,
-    reward: Name | None = None,
+    model: Model = builtin.NAME,
+    reward: AnyReward | None = None,
     hours: float = 1.0,
     kind: str = "state",
     prompts: Name | Iterable[str] | None = None,
     column: str | None = None,
     per_prompt: int = 8,
     budget: int | None = None,
-    duration: float = Options.duration,
+    duration: float = DURATION,
     seed: int = 0,
     temperature: float | None = None,
     top_k: int | None = None,
@@ -67,7 +69,14 @@ def fit(
         with open_collector(source, ray, workers) as collector:
             clips = whole_clips(collector.facts().frames, options.budget)
             if plan is None:
-                request = Request(source.model, captions, hours, per_prompt, clips, settings.seed)
+                request = Request(
+                    source.model if isinstance(source.model, str) else None,
+                    captions,
+                    hours,
+                    per_prompt,
+                    clips,
+                    settings.seed,
+                )
                 training, held_out, forecast = size_fit(request, collector, folder)
                 plan = {"asked": asked, "training": training, "held_out": held_out}
                 write_whole({folder / _PLAN: _FORMAT.encode(plan)})

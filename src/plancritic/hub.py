@@ -1,65 +1,58 @@
-"""Finds checkpoints, by folder or hub id, and reads their files."""
+"""Finds a model's files, in a folder or on the Hugging Face hub."""
 
-import copy
 import errno
-import json
 import os
 import pickle
-import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import torch
 from huggingface_hub import HfApi, ModelCard, snapshot_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError, LocalEntryNotFoundError, StrictDataclassError
-from huggingface_hub.utils import disable_progress_bars
-from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from huggingface_hub.utils import disable_progress_bars, filter_repo_objects
+from safetensors import SafetensorError
 
 from plancritic.errors import PlancriticError
 
 _SMALL_FILES = ["config.json", "*_config.json", "*.index.json", "*token*.json", "vocab.*", "merges.txt", "*.model"]
-_SMALL_FILES += ["README.md"]
-# A repository often holds the same weights in several forms; only the first one found is fetched.
-_WEIGHT_FILES = [
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "pytorch_model.bin",
-    "pytorch_model.bin.index.json",
-]
-_VOCABULARIES = ["tokenizer.json", "spiece.model", "vocab.json", "vocab.txt"]
+_SMALL_FILES += ["README.md", "manifest.json"]
 _PATIENCE_SECONDS = 10
 
 
-class Checkpoint:
-    """A model in transformers' format. Opening one fetches only its small files.
+class Repository:
+    """Opening one fetches only its small files. A copy in the hub's cache that `is_whole` needs no network."""
 
-    What is already in the hub's cache is used without asking the network.
-    """
-
-    def __init__(self, name: str, role: str, tokenizer: bool = True) -> None:
-        self.name, self._role, self._needs_vocabulary = name, role, tokenizer
+    def __init__(self, name: str, role: str, is_whole: Callable[[Path], bool]) -> None:
+        self.name, self._role = name, role
         self._remote_files: list[str] = []
-        self.folder = self._locate()
-        if not (self.folder / "config.json").is_file():
-            raise self.error("has no config.json" + ", so it is not in transformers' format" * tokenizer)
-        with self.reading():
-            self.config: dict[str, Any] = dict(json.loads((self.folder / "config.json").read_bytes()))
-        # Without one, transformers silently builds a tokenizer that reads every prompt alike.
-        self._has_vocabulary = _has_any(self.folder, _VOCABULARIES)
+        self.is_folder = bool(name) and os.path.isdir(os.path.expanduser(name))
+        self.folder = Path(os.path.expanduser(name)) if self.is_folder else self._snapshot(is_whole)
+
+    def has(self, file: str) -> bool:
+        return file in self._remote_files or (self.folder / file).is_file()
+
+    def fetch(self, *patterns: str) -> None:
+        if files := list(filter_repo_objects(self._remote_files, allow_patterns=list(patterns))):
+            with self._asking_hub():
+                snapshot_download(self.name, allow_patterns=files)
+
+    def part(self, subfolder: str, otherwise: str) -> str:
+        """The name of a model that this one needs. A copy in its own subfolder comes first."""
+        self.fetch(f"{subfolder}/*")
+        return str(self.folder / subfolder) if (self.folder / subfolder).is_dir() else otherwise
 
     def error(self, problem: str) -> PlancriticError:
         return PlancriticError(f"The {self._role} '{self.name}' {problem}.")
 
-    def require(self, model_type: str) -> None:
-        """Refuse another kind of model, or one with no tokenizer, before its weights are fetched."""
-        if (found := self.config.get("model_type")) != model_type:
-            raise self.error(f"is of type '{found}'; only '{model_type}' is supported")
-        if not self._has_vocabulary:
-            raise self.error("has no tokenizer files; save its processor in the same folder")
+    def require_setting(self, setting: str, found: object, supported: object) -> None:
+        if found != supported:
+            raise self.error(f"has {setting} = {found}; only {supported} is supported")
+
+    def require_keys(self, stored: Collection[str], expected: Collection[str]) -> None:
+        if missing := set(expected) - set(stored):
+            raise self.error(f"lacks the weight {min(missing)}")
+        if extra := set(stored) - set(expected):
+            raise self.error(f"has a weight that its settings do not call for, {min(extra)}")
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -68,65 +61,40 @@ class Checkpoint:
             yield
         except pickle.UnpicklingError as error:
             raise self.error("has a weights file that holds more than tensors, which is unsafe to open") from error
-        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError, StrictDataclassError) as error:
-            raise self.error(f"cannot be read: {_first_line(error)}") from error
+        except (
+            OSError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            ArithmeticError,
+            RuntimeError,
+            SafetensorError,
+            StrictDataclassError,
+        ) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else _first_line(error)
+            raise self.error(f"cannot be read: {cause}") from error
 
     @property
-    def licence(self) -> str | None:
-        """The licence that the model card states."""
+    def licence(self) -> str:
+        """The one that the model card states. Meta's are known without a card."""
         with suppress(Exception):  # No fault in a card should keep a model from running.
-            return str(ModelCard((self.folder / "README.md").read_text(encoding="utf-8")).data["license"] or "") or None
-        return None
+            if stated := ModelCard((self.folder / "README.md").read_text(encoding="utf-8")).data["license"]:
+                return str(stated)
+        return "cc-by-nc-4.0" if self.name.startswith(("facebook/musicgen-", "facebook/audiogen-")) else "unknown"
 
-    @cached_property
-    def weights(self) -> "Weights":
-        names = _weight_files(self.folder, self._remote_files)
-        if not names:
-            raise self.error("has no model.safetensors or pytorch_model.bin")
-        if self._remote_files:
-            self._download(names)
-        with self.reading():
-            return Weights([self.folder / name for name in names])
-
-    def config_as(self, kind: Any) -> Any:
-        with self.reading(), _quiet_transformers():
-            return kind.from_dict(copy.deepcopy(self.config))
-
-    def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        with self.reading(), _quiet_transformers():
-            return AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
-
-    def module(self, kind: Any, config: Any, prefix: str = "") -> Any:
-        """A transformers model of class `kind`, in fp32, from the weights under `prefix`."""
-        state = {key.removeprefix(prefix): self.weights[key] for key in self.weights if key.startswith(prefix)}
-        with self.reading(), _quiet_transformers():
-            model, report = kind.from_pretrained(
-                None, config=config, state_dict=state, dtype=torch.float32, output_loading_info=True
-            )
-        if report["missing_keys"]:
-            raise self.error(f"lacks the weight {prefix}{min(report['missing_keys'])}")
-        return model.eval().requires_grad_(False)
-
-    def _locate(self) -> Path:
-        if self.name and os.path.isdir(folder := Path(os.path.expanduser(self.name))):
-            return folder
+    def _snapshot(self, is_whole: Callable[[Path], bool]) -> Path:
+        if os.path.isfile(os.path.expanduser(self.name)):
+            raise self.error("is a file; name the folder that holds it")
         with self._asking_hub():
             with suppress(LocalEntryNotFoundError):
                 cached = Path(snapshot_download(self.name, allow_patterns="config.json", local_files_only=True))
-                names = _weight_files(cached, [])
-                readable = not self._needs_vocabulary or _has_any(cached, _VOCABULARIES)
-                if names and all((cached / name).exists() for name in names) and readable:
+                if is_whole(cached):
                     return cached
             info = HfApi().model_info(self.name, timeout=_PATIENCE_SECONDS)
-        self._remote_files = [file.rfilename for file in info.siblings or []]
-        with disable_progress_bars():
-            return self._download(_SMALL_FILES)
-
-    def _download(self, patterns: list[str]) -> Path:
-        with self._asking_hub():
-            return Path(snapshot_download(self.name, allow_patterns=patterns, ignore_patterns="*/*"))
+            self._remote_files = [file.rfilename for file in info.siblings or []]
+            with disable_progress_bars():
+                return Path(snapshot_download(self.name, allow_patterns=_SMALL_FILES, ignore_patterns="*/*"))
 
     @contextmanager
     def _asking_hub(self) -> Iterator[None]:
@@ -146,63 +114,5 @@ class Checkpoint:
             raise self.error(problem) from error
 
 
-class Weights(Mapping[str, Tensor]):
-    """A checkpoint's tensors, read one at a time so that the whole is never in memory twice."""
-
-    def __init__(self, files: list[Path]) -> None:
-        self._places: dict[str, Path | Tensor] = {}
-        for file in files:
-            if file.suffix == ".safetensors":
-                with safe_open(file, "pt") as tensors:
-                    self._places.update(dict.fromkeys(tensors.keys(), file))
-            elif not zipfile.is_zipfile(file):
-                raise ValueError(f"{file.name} is missing, cut short or only a Git LFS pointer")
-            else:
-                self._places.update(torch.load(file, map_location="cpu", weights_only=True, mmap=True))
-
-    def __getitem__(self, key: str) -> Tensor:
-        place = self._places[key]
-        if isinstance(place, Tensor):
-            return place.clone()
-        with safe_open(place, "pt") as tensors:
-            return tensors.get_tensor(key).clone()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-
-def _weight_files(folder: Path, remote_files: list[str]) -> list[str]:
-    for name in _WEIGHT_FILES:
-        if name in remote_files or (folder / name).exists():
-            if name.endswith(".json"):
-                return sorted(
-                    {Path(shard).name for shard in json.loads((folder / name).read_bytes())["weight_map"].values()}
-                )
-            return [name]
-    return []
-
-
-def _has_any(folder: Path, names: list[str]) -> bool:
-    return any((folder / name).exists() for name in names)
-
-
 def _first_line(error: Exception) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()

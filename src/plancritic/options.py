@@ -1,21 +1,29 @@
 """The options of `generate`, checked before anything heavy is loaded."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from plancritic.errors import PlancriticError
+from plancritic.limits import LONGEST_SECONDS, SHORTEST_SECONDS
 from plancritic.search.strategies import check_search
+from plancritic.text.prompts import check_prompt
+
+if TYPE_CHECKING:
+    from plancritic.clip import Clip
+    from plancritic.files import Name
 
 Number = TypeVar("Number", int, float)
 
 SEEDS = 2**32
 MOST_TAKES = 1000
+DURATION = 5.76
+_MOST_AVOIDED = 100
 _RANGES = {
     "budget": (int, 1, 10**7),
-    "duration": (float, 0.1, math.inf),
+    "duration": (float, SHORTEST_SECONDS, LONGEST_SECONDS),
     "seed": (int, 0, SEEDS - 1),
     "takes": (int, 1, MOST_TAKES),
     "temperature": (float, 0, 100),
@@ -34,7 +42,7 @@ class Options:
     search: str = "auto"
     budget: int | None = None
     select: str = "reward"
-    duration: float = 5.76
+    duration: float | None = None
     seed: int | None = None
     takes: int = 1
     temperature: float | None = None
@@ -43,6 +51,8 @@ class Options:
     guidance: float | None = None
     sample_rate: int | None = None
     normalize: str = "loudness"
+    avoid: str | Sequence[str] = ()
+    continue_from: "Name | Clip | None" = None
 
     def __post_init__(self) -> None:
         check_search(str(self.search))
@@ -50,8 +60,21 @@ class Options:
             if (value := getattr(self, name)) is None and getattr(Options, name) is None:
                 continue
             object.__setattr__(self, name, check_number(name, value, kind, least, most))
+        object.__setattr__(self, "avoid", check_avoided(self.avoid))
         for name, choices in _CHOICES.items():
             check_choice(name, getattr(self, name), choices)
+
+
+def check_avoided(avoid: str | Sequence[str] | None) -> tuple[str, ...]:
+    texts = (avoid,) if isinstance(avoid, str) else tuple(avoid or ())
+    if len(texts) > _MOST_AVOIDED:
+        raise PlancriticError(f"avoid takes up to {_MOST_AVOIDED} texts, not {len(texts)}.")
+    try:
+        for text in texts:
+            check_prompt(text)
+    except PlancriticError as error:
+        raise PlancriticError(f"avoid: {error}") from None
+    return texts
 
 
 def check_number(name: str, value: Any, kind: type[Number], least: float, most: float) -> Number:

@@ -8,9 +8,9 @@ import soundfile
 
 from plancritic.audio.loudness import CEILING
 from plancritic.errors import PlancriticError
+from plancritic.limits import LONGEST_SECONDS
 
 FORMATS = ("wav", "flac", "ogg", "mp3")
-LONGEST_SECONDS = 600
 _MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 # libsndfile's Vorbis encoder overflows the stack when it is handed a long clip at once.
 _BLOCK = 1 << 16
@@ -37,14 +37,19 @@ def encode(audio: np.ndarray, sample_rate: int, file_format: str) -> bytes:
             return buffer.getvalue()
 
 
-def read_mono(path: Path) -> tuple[np.ndarray, int]:
-    """A file's samples, averaged over its channels, and its rate."""
+def read_audio(path: Path, channels: int = 1) -> tuple[np.ndarray, int]:
+    """A file's samples as [samples, channels], and its rate. With other channels, each is the mean of the file's."""
     try:
         with path.open("rb") as stream, soundfile.SoundFile(stream) as file:
             if file.frames > LONGEST_SECONDS * file.samplerate:
                 raise PlancriticError(f"{path} is longer than the limit of {LONGEST_SECONDS} s.")
-            return file.read(dtype="float32", always_2d=True).mean(1), file.samplerate
+            samples, rate = file.read(dtype="float32", always_2d=True), file.samplerate
     except OSError as error:
         raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error
     except soundfile.LibsndfileError as error:
         raise PlancriticError(f"Cannot read {path} as audio: {error.error_string}") from error
+    if len(samples) < rate // 100 or not np.isfinite(samples).all():
+        raise PlancriticError(
+            f"{path} holds no usable audio: it is under 10 ms long, or has samples that are not numbers."
+        )
+    return samples if samples.shape[1] == channels else samples.mean(1, keepdims=True).repeat(channels, 1), rate

@@ -1,5 +1,6 @@
 """`plancritic generate`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,10 +8,11 @@ from typer import Argument, Option
 
 import plancritic
 from plancritic.cli.shared import (
+    MODELS,
+    Avoid,
     Budget,
     Column,
     Device,
-    Duration,
     Guidance,
     Json,
     Precision,
@@ -21,7 +23,8 @@ from plancritic.cli.shared import (
     report,
 )
 from plancritic.errors import PlancriticError
-from plancritic.options import Options
+from plancritic.options import DURATION, Options
+from plancritic.plugins import is_code, stored_name
 from plancritic.terminal import progress_bar, say
 from plancritic.text.prompts import check_prompt
 
@@ -32,7 +35,7 @@ def generate(
     column: Column = None,
     output: Annotated[str, Option("--output", "-o", metavar="PATH", help="An audio file, or a folder.")] = ".",
     file_format: Annotated[str | None, Option("--format", help="For a folder: wav, flac, ogg or mp3.")] = None,
-    model: Annotated[str | None, Option(help="builtin (the default), or MusicGen by hub id or folder.")] = None,
+    model: Annotated[str | None, Option(help=MODELS)] = None,
     reward: Reward = None,
     critic: Annotated[
         str | None, Option(help="A trained one's folder or hub id; listen, random, likelihood; state or transformer.")
@@ -40,12 +43,18 @@ def generate(
     search: Annotated[
         str,
         Option(
-            help="auto, sample, best-of:16, paper, prune:128@32,16@64,2, beam:16/4@32, beam:16/8/4@32,2, importance:16@32 or tree."
+            help="auto, sample, best-of:16, paper, prune:128@32,16@64,2, beam:16/4@32, "
+            "beam:16/8/4@32,2, importance:16@32 or tree."
         ),
     ] = Options.search,
     budget: Budget = None,
     select: Annotated[str, Option(help="What picks among the completed clips: reward or critic.")] = Options.select,
-    duration: Duration = Options.duration,
+    duration: Annotated[float | None, Option(help=f"Seconds in all; by default {DURATION}, after any opening.")] = None,
+    continue_from: Annotated[
+        Path | None,
+        Option("--continue", "--continue-from", help="An audio file to go on from, or a clip's record to extend."),
+    ] = None,
+    avoid: Avoid = None,
     seed: Annotated[int | None, Option(help="The first clip's; by default one is drawn and recorded.")] = None,
     takes: Annotated[int, Option(help="Clips for each prompt.")] = Options.takes,
     temperature: Temperature = None,
@@ -60,7 +69,13 @@ def generate(
 ) -> None:
     """Make a clip for a prompt, or for each prompt in a file."""
     from plancritic.cli.destination import Destination
+    from plancritic.clip import read_take
 
+    if continue_from and not os.path.exists(os.path.expanduser(continue_from)):
+        raise PlancriticError(f"There is no file {continue_from}.")
+    if take := continue_from and read_take(continue_from):
+        prompt = take.prompt if prompt is None and prompts is None else prompt
+        model = model or stored_name(take.model, is_code(take.model), str(continue_from), "model")
     if (prompt is None) == (prompts is None):
         raise PlancriticError("Give either a prompt, in quotes, or --prompts FILE.")
     if prompt is not None:
@@ -79,6 +94,8 @@ def generate(
         guidance=guidance,
         sample_rate=sample_rate,
         normalize=normalize,
+        avoid=avoid or (),
+        continue_from=continue_from,
     )
     destination = Destination(output, file_format, sample_rate, len(texts) if prompts else None, takes)
     pipeline = plancritic.load(model, reward=reward, critic=critic, device=device, precision=precision)

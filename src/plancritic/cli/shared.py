@@ -10,9 +10,14 @@ from plancritic.terminal import printable
 
 Reward = Annotated[
     str | None,
-    Option(help="builtin, or CLAP by hub id or folder. Put cosine: or events: before it to choose how it is used."),
+    Option(
+        help="[cosine:|events:]SCORER, where that is builtin or CLAP by hub id or folder; "
+        "your module:name; or a sum such as '0.7*events + 0.3*cosine'."
+    ),
 ]
-Model = Annotated[str, Option(help="builtin, or MusicGen by hub id or folder.")]
+MODELS = "builtin; MusicGen, AudioGen or Siren by hub id or folder; or your module:name."
+Model = Annotated[str, Option(help=MODELS)]
+Avoid = Annotated[list[str] | None, Option(metavar="TEXT", help="A sound that counts against a clip. Repeatable.")]
 Column = Annotated[str | None, Option(help="The file's column that holds the prompts.")]
 Budget = Annotated[int | None, Option(help="A search's candidate steps; by default 16 times the frames.")]
 Duration = Annotated[float, Option(help="Seconds.")]

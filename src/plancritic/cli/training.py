@@ -22,7 +22,7 @@ from plancritic.cli.shared import (
     TopP,
 )
 from plancritic.errors import PlancriticError
-from plancritic.options import Options
+from plancritic.options import DURATION
 from plancritic.terminal import printable
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def rollouts(
     reward: Reward = None,
     per_prompt: PerPrompt = 8,
     shard_size: Annotated[int | None, Option(help="Rollouts a file, and at most a batch; 512 on a GPU.")] = None,
-    duration: Duration = Options.duration,
+    duration: Duration = DURATION,
     seed: int = 0,
     temperature: Temperature = None,
     top_k: TopK = None,
@@ -121,7 +121,7 @@ def fit(
     column: Column = None,
     per_prompt: PerPrompt = 8,
     budget: Budget = None,
-    duration: Duration = Options.duration,
+    duration: Duration = DURATION,
     seed: int = 0,
     temperature: Temperature = None,
     top_k: TopK = None,

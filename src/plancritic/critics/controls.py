@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from plancritic.critics.interface import Job
-from plancritic.generators.interface import Candidates
+from plancritic.errors import PlancriticError
+from plancritic.generators.interface import Candidates, ShowsLikelihood
 
 
 class RandomCritic:
@@ -25,6 +26,8 @@ class LikelihoodCritic:
         pass
 
     def values(self, candidates: Candidates) -> Tensor:
+        if not isinstance(candidates, ShowsLikelihood):
+            raise PlancriticError("The critic 'likelihood' needs candidates that have a log_likelihood().")
         return candidates.log_likelihood()
 
     def select(self, parents: Tensor) -> None:

@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from plancritic.checkpoint import Checkpoint
 from plancritic.critics.interface import Job
 from plancritic.critics.network import ValueNetwork
 from plancritic.critics.setup import Setup
@@ -15,7 +16,6 @@ from plancritic.critics.state import StateNetwork
 from plancritic.critics.transformer import TransformerNetwork
 from plancritic.errors import PlancriticError
 from plancritic.files import Format
-from plancritic.hub import Checkpoint
 
 NETWORKS: dict[str, type[StateNetwork | TransformerNetwork]] = {
     "state": StateNetwork,

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from plancritic.engine.sampling import Sampling
 from plancritic.generators.interface import Candidates, Generator
+from plancritic.generators.sliding import SlidingCandidates
 from plancritic.rewards.interface import Reward
 
 # Codecs take far more memory a sample than anything else, so rows are decoded a few at a time.
@@ -25,6 +26,12 @@ class Job:
     frames: int
     samples: int  # the last frame may run past the duration asked for
     sampling: Sampling
+    opening: Tensor | None = None  # codes [K, T] that the clips go on from; the frames and samples are the new ones
+
+    @property
+    def slides(self) -> bool:
+        """Whether the clips are anything but one window from its start."""
+        return self.opening is not None or self.frames > self.generator.max_frames
 
     @property
     def duration(self) -> float:
@@ -37,6 +44,16 @@ class Job:
     @property
     def samples_per_frame(self) -> int:
         return round(self.generator.sample_rate / self.generator.frame_rate)
+
+    def start(self, rows: int) -> Candidates:
+        asked = (self.prompts, self.seeds, rows, self.frames, self.sampling)
+        return SlidingCandidates(self.generator, *asked, self.opening) if self.slides else self.generator.start(*asked)
+
+    def cache_bytes(self, rows: int, step: int) -> int:
+        generator, given = self.generator, 0 if self.opening is None else self.opening.shape[-1]
+        return generator.cache_bytes(
+            rows, min(given + step, generator.max_frames + generator.extra_steps), self.sampling
+        )
 
     def decode(self, codes: Tensor, draft: bool = False) -> Iterator[tuple[int, Tensor]]:
         """The audio of every row in order, in small batches, each after the index of its prompt."""

@@ -9,7 +9,9 @@ from plancritic import builtin
 from plancritic.critics.interface import Job
 from plancritic.engine.sampling import Sampling
 from plancritic.generators.interface import Generator
-from plancritic.rewards.find import split_reward
+from plancritic.plugins import is_code, stored_name
+from plancritic.rewards.interface import reward_fingerprint
+from plancritic.rewards.names import names_code, parse_reward, spell_reward
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Setup:
             model,
             model_fingerprint(job.generator),
             reward,
-            getattr(job.reward, "fingerprint", reward),
+            reward_fingerprint(job.reward) if job.reward else reward,
             job.sampling,
             job.duration,
         )
@@ -38,6 +40,12 @@ class Setup:
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Setup":
         return cls(sampling=Sampling(**fields.pop("sampling")), **fields)
+
+    def model_to_load(self, holder: str) -> str:
+        return stored_name(self.model, is_code(self.model), holder, "model")
+
+    def reward_to_load(self, holder: str) -> str:
+        return stored_name(self.reward, names_code(self.reward), holder, "reward")
 
     def differences(self, other: "Setup") -> list[str]:
         """Each as "guidance 3, not 5", with this one's value first."""
@@ -58,11 +66,10 @@ def model_fingerprint(generator: Generator) -> str:
 
 
 def anchored(name: str) -> str:
-    """A folder's name, made good for any working directory."""
+    """A folder's or a file's name, made good for any working directory."""
     folder = os.path.expanduser(name)
-    return str(Path(folder).absolute()) if name != builtin.NAME and os.path.isdir(folder) else name
+    return str(Path(folder).absolute()) if name != builtin.NAME and os.path.exists(folder) else name
 
 
 def anchored_reward(name: str) -> str:
-    kind, scorer = split_reward(name)
-    return ":".join(filter(None, [kind, scorer and anchored(scorer)]))
+    return spell_reward(term._replace(source=anchored(term.source)) for term in parse_reward(name))

@@ -56,7 +56,7 @@ class StateNetwork(ValueNetwork):
         if self._reward:
             parts, side_loss = self._parts(self._reward, prompts, features, steps, rollouts.get("windows"))
             inputs.append((parts - self.reward_mean) / self.reward_spread)
-            so_far = parts.mean(-1)
+            so_far = self._reward.total(parts)
         return Estimate(so_far + self.reward_spread * self.head(torch.cat(inputs, -1))[..., 0], side_loss)
 
     def _parts(

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from plancritic.engine.attention import attend_to_past
 from plancritic.engine.backend import Backend
 from plancritic.engine.kernels import large_empty, release_freed_memory, weighted_sums
 
@@ -14,8 +15,8 @@ _PAGE = 32  # steps
 
 
 class KVCache(ABC):
-    def __init__(self, layers: int, empty: Tensor) -> None:
-        self.length = 0
+    def __init__(self, layers: int, heads: int, empty: Tensor) -> None:
+        self.length, self._heads = 0, heads
         self._layers = [empty] * layers
         self._parents: Tensor | None = None
 
@@ -30,19 +31,34 @@ class KVCache(ABC):
         self._lay_out(steps, self._parents)
         self._parents = None
 
+    def attend(self, layer: int, qkv: Tensor, steps: int = 1) -> Tensor:
+        """Store the keys and values of qkv [rows * steps, 3 * width], and attend over the past.
+
+        Only an empty cache takes several steps at once.
+        """
+        if steps == 1:
+            return self._step(layer, qkv)
+        mixed, key_value = attend_to_past(qkv.unflatten(0, (-1, steps)), self._heads)
+        self._fill(layer, key_value.unflatten(-1, (2, self._heads, -1)))
+        return mixed.flatten(0, 1)
+
     @abstractmethod
     def _lay_out(self, steps: int, parents: Tensor | None) -> None: ...
 
     @abstractmethod
-    def attend(self, layer: int, qkv: Tensor) -> Tensor:
-        """Store this step's key and value from qkv [rows, 3 * width], and attend over the past."""
+    def _step(self, layer: int, qkv: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _fill(self, layer: int, key_value: Tensor) -> None:
+        """Store the first steps, [rows, steps, 2, heads, head width]."""
 
 
 class DenseCache(KVCache):
     """Each layer is [2, rows, heads, steps, head width], for torch's fused attention."""
 
     def __init__(self, layers: int, rows: int, heads: int, head_width: int, backend: Backend) -> None:
-        super().__init__(layers, torch.empty(2, rows, heads, 0, head_width, dtype=backend.dtype, device=backend.device))
+        empty = torch.empty(2, rows, heads, 0, head_width, dtype=backend.dtype, device=backend.device)
+        super().__init__(layers, heads, empty)
 
     def _lay_out(self, steps: int, parents: Tensor | None) -> None:
         for index, old in enumerate(self._layers):
@@ -51,7 +67,10 @@ class DenseCache(KVCache):
             self._layers[index] = new = large_empty((*kept.shape[:3], steps, kept.shape[4]), like=old)
             new[:, :, :, : self.length] = kept
 
-    def attend(self, layer: int, qkv: Tensor) -> Tensor:
+    def _fill(self, layer: int, key_value: Tensor) -> None:
+        self._layers[layer][:, :, :, : key_value.shape[1]] = key_value.permute(2, 0, 3, 1, 4)
+
+    def _step(self, layer: int, qkv: Tensor) -> Tensor:
         stored = self._layers[layer]
         rows, heads = stored.shape[1:3]
         qkv = qkv.view(rows, 3, heads, 1, -1)
@@ -68,8 +87,8 @@ class PagedCache(KVCache):
     """
 
     def __init__(self, layers: int, rows: int, heads: int, head_width: int, backend: Backend) -> None:
-        super().__init__(layers, torch.empty(2, 0, heads, _PAGE * head_width, dtype=backend.cache_dtype))
-        self._heads, self._head_width = heads, head_width
+        super().__init__(layers, heads, torch.empty(2, 0, heads, _PAGE * head_width, dtype=backend.cache_dtype))
+        self._head_width = head_width
         self._pages = torch.empty(rows, 0, dtype=torch.int32)
 
     def _lay_out(self, steps: int, parents: Tensor | None) -> None:
@@ -86,7 +105,14 @@ class PagedCache(KVCache):
         self._pages = torch.cat([places, own], 1).int()
         self._open_page = self._indexed_length = -1
 
-    def attend(self, layer: int, qkv: Tensor) -> Tensor:
+    def _fill(self, layer: int, key_value: Tensor) -> None:
+        rows, (keys, values) = len(key_value), self._layers[layer]
+        for page, part in enumerate(key_value.split(_PAGE, 1)):
+            (key, value), own = part.permute(2, 0, 3, 1, 4), slice(page * rows, (page + 1) * rows)
+            keys[own].view(rows, self._heads, -1, _PAGE)[..., : part.shape[1]] = key.mT
+            values[own].view(rows, self._heads, _PAGE, -1)[:, :, : part.shape[1]] = value
+
+    def _step(self, layer: int, qkv: Tensor) -> Tensor:
         if self._indexed_length != self.length:
             self._index()
         rows, width, (page, slot) = len(qkv), self._head_width, divmod(self.length, _PAGE)

@@ -11,15 +11,19 @@ from plancritic.engine.backend import Backend
 from plancritic.engine.sampling import Sampling
 from plancritic.errors import PlancriticError
 from plancritic.generators.delayed import DelayedGenerator
+from plancritic.generators.interface import Window
 from plancritic.generators.mel_codec import MELS_PER_FRAME, MelCodec
-from plancritic.generators.musicgen_network import DecoderShape
 from plancritic.generators.musicgen_step import PackedDecoder
 from plancritic.generators.scene import FRAMES, MOST_TURNS, SceneEncoder
+from plancritic.generators.trunk import DecoderShape
 from plancritic.text.events import split_events
 from plancritic.text.sound_names import load_text_encoder, name_sounds
 
 _ITERATIONS, _DRAFT_ITERATIONS = 16, 3
-_ELSEWHERE = "'plancritic sounds' lists what it knows. For music, use --model facebook/musicgen-small."
+_ELSEWHERE = (
+    "'plancritic sounds' lists what it knows. "
+    "For other sounds, use --model facebook/audiogen-medium; for music, --model facebook/musicgen-small."
+)
 
 
 class BuiltinGenerator(DelayedGenerator):
@@ -27,14 +31,16 @@ class BuiltinGenerator(DelayedGenerator):
     sample_rate = MelSpectrogram.SAMPLE_RATE
     frame_rate = sample_rate / (MelSpectrogram.HOP * MELS_PER_FRAME)
     max_frames = FRAMES
-    context_frames: int | None = 8
+    context_frames = 8
+    channels = 1
+    has_guidance = lists_in_turn = True
 
     def __init__(self, backend: Backend) -> None:
         load_text_encoder()
         config = builtin.config()
         shape = DecoderShape(**config["decoder"])
         super().__init__(PackedDecoder(shape, builtin.weights("decoder").__getitem__, backend), config["delays"])
-        self.licence: str = config["licence"]
+        self.licence = config["licence"]
         self.sampling = Sampling(**config["sampling"])
         self._scene = SceneEncoder(len(builtin.sounds()), shape.width)
         self._scene.load_state_dict(builtin.weights("scene"))
@@ -57,9 +63,18 @@ class BuiltinGenerator(DelayedGenerator):
             if naming.foreign
         ]
 
-    def text_states(self, prompt: str, frames: int) -> Tensor:
+    def window_states(self, prompt: str, window: Window) -> Tensor:
+        """Each turn is told its own frames, so those that are over need no leaving out."""
         shares = torch.stack(_turn_shares(prompt))
-        return self._scene(shares, torch.linspace(0, frames, len(shares) + 1).unfold(0, 2, 1))
+        spans = (
+            (torch.linspace(0, window.span, len(shares) + 1) - window.offset).clamp(0, window.frames).unfold(0, 2, 1)
+        )
+        inside = spans[:, 1] > spans[:, 0]
+        return self._scene(shares[inside], spans[inside])
+
+    @torch.inference_mode()
+    def encode(self, audio: Tensor) -> Tensor:
+        return self.codec.encode(audio.to(self.backend.device))[0].cpu()
 
     @torch.inference_mode()
     def decode(self, codes: Tensor, draft: bool = False) -> Tensor:

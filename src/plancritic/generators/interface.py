@@ -1,12 +1,17 @@
-"""What the search needs from a generator."""
+"""What the search needs from a generator. docs/extending.md shows how to write one."""
 
+import sys
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+import torch
 from torch import Tensor, nn
 
 from plancritic.engine.backend import Backend
 from plancritic.engine.sampling import Sampling
+from plancritic.text.events import events_due
 
 POOLED_STEPS = 16
 
@@ -22,6 +27,11 @@ class Candidates(Protocol):
 
     def codes(self) -> Tensor:
         """The whole frames so far, [rows, K, T]."""
+
+
+@runtime_checkable
+class ShowsLikelihood(Protocol):
+    """Candidates that the `likelihood` control can judge."""
 
     def log_likelihood(self) -> Tensor:
         """Each row's mean log-probability a token, [rows]."""
@@ -44,30 +54,77 @@ class ShowsTokens(Protocol):
 
 
 class Generator(Protocol):
-    name: str
-    licence: str
-    backend: Backend
-    sampling: Sampling  # the defaults
+    """A subclass needs only its two rates, `start` and `decode`."""
+
     sample_rate: int
     frame_rate: float
-    max_frames: int
-    extra_steps: int  # T frames take T + extra_steps steps
-    # After this many frames, a slice of codes decodes as it does within the whole; None if never.
-    context_frames: int | None
+    name: str = ""
+    licence: str = "unknown"
+    backend: Backend = Backend(torch.device("cpu"), "fp32")
+    sampling: Sampling = Sampling(guidance=1.0, top_k=0)  # the defaults
+    has_guidance: bool = False
+    lists_in_turn: bool = False  # whether it makes "A, B" one after the other
+    max_frames: int = sys.maxsize  # its window
+    extra_steps: int = 0  # T frames take T + extra_steps steps
+    # After this many frames, a slice of codes decodes about as it does within the whole; None if never.
+    context_frames: int | None = None
 
     def check(self, prompt: str) -> list[str]:
         """Notes on what it cannot do for this prompt. Raises PlancriticError if it can do nothing."""
+        return []
 
     def cache_bytes(self, rows: int, steps: int, sampling: Sampling) -> int:
         """The memory that so many candidates take by that step."""
+        return 0
 
+    @abstractmethod
     def start(
         self, prompts: Sequence[str], seeds: Sequence[int], rows: int, frames: int, sampling: Sampling
     ) -> Candidates:
         """`rows` candidates for each prompt, drawing from a random stream of the prompt's own."""
 
+    @abstractmethod
     def decode(self, codes: Tensor, draft: bool = False) -> Tensor:
         """Audio [rows, channels, samples] on the CPU. A draft need only be good enough to judge."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """A stretch of a longer clip, which may begin with frames that are already made."""
+
+    frames: int  # with the given ones
+    given: Tensor | None  # [prompts or all rows, K, T]
+    # The prompt describes `span` frames. This window starts `offset` frames into those, or before them if negative.
+    offset: int
+    span: int
+
+    @property
+    def given_frames(self) -> int:
+        return 0 if self.given is None else self.given.shape[-1]
+
+    def prompt(self, whole: str) -> str:
+        """The part of the prompt that its new frames should follow."""
+        return events_due(whole, (self.offset + self.given_frames) / self.span, (self.offset + self.frames) / self.span)
+
+
+@runtime_checkable
+class Resumes(Protocol):
+    """A generator that can go on from given codes, and so continue a clip, or slide past its window."""
+
+    def resume(
+        self, prompts: Sequence[str], seeds: Sequence[int], rows: int, window: Window, sampling: Sampling
+    ) -> Candidates:
+        """As `start`, but a step is already taken for each given frame, and `codes` begins with those."""
+
+
+@runtime_checkable
+class Encodes(Protocol):
+    """A generator that can continue an audio file."""
+
+    channels: int
+
+    def encode(self, audio: Tensor) -> Tensor:
+        """Codes [K, T] on the CPU for whole frames of audio [channels, samples]."""
 
 
 @runtime_checkable
@@ -77,10 +134,10 @@ class LendsLayers(Protocol):
     layers: int
 
     def trunk(self, layers: int) -> tuple[nn.Module, int]:
-        """A trainable copy of its first layers, to be called like `musicgen_network.Trunk`, and their width."""
+        """A trainable copy of its first layers, to be called like `trunk.CausalTrunk`, and their width."""
 
     def text_states(self, prompt: str, frames: int) -> Tensor:
-        """What those layers attend to, [L, width]."""
+        """What those layers attend to, [L, text width]."""
 
     def tokens(self, codes: Tensor) -> Tensor:
         """A finished clip's codes [rows, K, T] as the steps that drew them, [rows, K, S]."""

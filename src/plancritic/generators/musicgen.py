@@ -1,22 +1,22 @@
 """MusicGen in transformers' format: every size, mono and stereo."""
 
 import json
-import math
 from dataclasses import fields
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
+from plancritic.checkpoint import Checkpoint
 from plancritic.engine.backend import Backend
 from plancritic.engine.sampling import Sampling
-from plancritic.generators.delayed import DelayedGenerator
-from plancritic.generators.musicgen_network import Decoder, DecoderShape
+from plancritic.generators.codecs import Encodec, check_encodec
+from plancritic.generators.composed import ComposedGenerator
+from plancritic.generators.musicgen_network import weight_names
 from plancritic.generators.musicgen_step import PackedDecoder
-from plancritic.hub import Checkpoint
-from plancritic.text.tokens import tokenise
+from plancritic.generators.trunk import DecoderShape
+from plancritic.text.encoder import T5_TOKENS, TextEncoder
 
 _DECODER = "decoder.model.decoder"
 _BLOCK_PARTS = {
@@ -32,8 +32,6 @@ _BLOCK_PARTS = {
     "ffn_down": ["fc2"],
 }
 _TRAINED_SECONDS = 30
-_MOST_TOKENS = 512
-_RELEASED_LICENCE = "cc-by-nc-4.0"
 
 
 def _stored_keys(name: str, shape: DecoderShape) -> list[str]:
@@ -53,27 +51,11 @@ def read_weight(checkpoint: Checkpoint, shape: DecoderShape, name: str) -> Tenso
     return torch.cat([checkpoint.weights[key] for key in _stored_keys(name, shape)])
 
 
-def _check_decoder_keys(checkpoint: Checkpoint, shape: DecoderShape) -> None:
-    with torch.device("meta"):
-        expected = {key for name in Decoder(shape).state_dict() for key in _stored_keys(name, shape)}
-    stored = {key for key in checkpoint.weights if key.startswith("decoder.") and ".embed_positions." not in key}
-    if expected - stored:
-        raise checkpoint.error(f"lacks the weight {min(expected - stored)}")
-    if stored - expected:
-        raise checkpoint.error(f"has a weight that MusicGen does not, {min(stored - expected)}")
-
-
 def _check_settings(checkpoint: Checkpoint, config: Any) -> None:
-    for part, setting, supported in (
-        ("text_encoder", "model_type", "t5"),
-        ("audio_encoder", "model_type", "encodec"),
-        ("audio_encoder", "audio_channels", 1),
-        ("audio_encoder", "chunk_length_s", None),
-        ("decoder", "activation_function", "gelu"),
-        ("decoder", "pad_token_id", config.decoder.vocab_size),
-    ):
-        if (found := getattr(getattr(config, part), setting)) != supported:
-            raise checkpoint.error(f"has {part}.{setting} = {found}; only {supported} is supported")
+    check_encodec(checkpoint, config.audio_encoder, "audio_encoder.")
+    checkpoint.require_setting("text_encoder.model_type", config.text_encoder.model_type, "t5")
+    checkpoint.require_setting("decoder.activation_function", config.decoder.activation_function, "gelu")
+    checkpoint.require_setting("decoder.pad_token_id", config.decoder.pad_token_id, config.decoder.vocab_size)
 
 
 def _default_sampling(checkpoint: Checkpoint) -> Sampling:
@@ -84,56 +66,33 @@ def _default_sampling(checkpoint: Checkpoint) -> Sampling:
     return Sampling(**{f.name: stated[f.name] for f in fields(Sampling) if stated.get(f.name) is not None})
 
 
-class MusicGen(DelayedGenerator):
-    context_frames: int | None = None  # EnCodec's decoder has an LSTM.
+def load_musicgen(checkpoint: Checkpoint, backend: Backend) -> ComposedGenerator:
+    from transformers import EncodecModel, MusicgenConfig, T5EncoderModel
 
-    def __init__(self, checkpoint: Checkpoint, backend: Backend) -> None:
-        from transformers import EncodecModel, MusicgenConfig, T5EncoderModel
-
-        with checkpoint.reading():
-            config = checkpoint.config_as(MusicgenConfig)
-            _check_settings(checkpoint, config)
-            lm, codec = config.decoder, config.audio_encoder
-            shape = DecoderShape(
-                lm.hidden_size,
-                lm.num_hidden_layers,
-                lm.num_attention_heads,
-                lm.ffn_dim,
-                lm.num_codebooks,
-                lm.vocab_size,
-            )
-            _check_decoder_keys(checkpoint, shape)
-            self._channels = lm.audio_channels
-            delays = [codebook // self._channels for codebook in range(shape.codebooks)]
-            super().__init__(PackedDecoder(shape, partial(read_weight, checkpoint, shape), backend), delays)
-            self._projection = None
-            if config.text_encoder.hidden_size != shape.width:
-                self._projection = [
-                    checkpoint.weights[f"enc_to_dec_proj.{part}"].to(backend.device, torch.float32)
-                    for part in ("weight", "bias")
-                ]
-            self.sampling = _default_sampling(checkpoint)
-        self._tokenizer = checkpoint.tokenizer()
-        self._text_encoder = checkpoint.module(T5EncoderModel, config.text_encoder, "text_encoder.").to(backend.device)
-        self._codec = checkpoint.module(EncodecModel, codec, "audio_encoder.").to(backend.device)
-        self.name = checkpoint.name
-        released = self.name.startswith("facebook/musicgen-")
-        self.licence = checkpoint.licence or (_RELEASED_LICENCE if released else "unknown")
-        self.sample_rate = codec.sampling_rate
-        self.frame_rate = codec.sampling_rate / math.prod(codec.upsampling_ratios)
-        self.max_frames = min(round(_TRAINED_SECONDS * self.frame_rate), lm.max_position_embeddings - self.extra_steps)
-
-    def check(self, prompt: str) -> list[str]:
-        tokenise(self._tokenizer, prompt, _MOST_TOKENS)
-        return []
-
-    def text_states(self, prompt: str, frames: int) -> Tensor:
-        ids = tokenise(self._tokenizer, prompt, _MOST_TOKENS).to(self.backend.device)
-        states = self._text_encoder(input_ids=ids).last_hidden_state[0]
-        return F.linear(states, *self._projection) if self._projection else states
-
-    @torch.inference_mode()
-    def decode(self, codes: Tensor, draft: bool = False) -> Tensor:
-        # Stereo interleaves the two channels' codebooks; the mono codec decodes each.
-        mono = codes.unflatten(1, (-1, self._channels)).transpose(1, 2).flatten(0, 1).to(self.backend.device)
-        return self._codec.decode(mono[None], [None]).audio_values.view(len(codes), self._channels, -1).cpu()
+    with checkpoint.reading():
+        config = checkpoint.config_as(MusicgenConfig)
+        _check_settings(checkpoint, config)
+        lm, weights = config.decoder, checkpoint.weights
+        shape = DecoderShape(
+            lm.hidden_size, lm.num_hidden_layers, lm.num_attention_heads, lm.ffn_dim, lm.num_codebooks, lm.vocab_size
+        )
+        checkpoint.require_keys(
+            [key for key in weights if key.startswith("decoder.") and ".embed_positions." not in key],
+            [key for name in weight_names(shape) for key in _stored_keys(name, shape)],
+        )
+        decoder = PackedDecoder(shape, partial(read_weight, checkpoint, shape), backend)
+        projects = config.text_encoder.hidden_size != shape.width
+        projection = [weights[f"enc_to_dec_proj.{part}"] for part in ("weight", "bias") if projects]
+        t5 = checkpoint.module(T5EncoderModel, config.text_encoder, "text_encoder.")
+        codec = Encodec(checkpoint.module(EncodecModel, config.audio_encoder, "audio_encoder.").to(backend.device))
+        delays = [codebook // lm.audio_channels for codebook in range(shape.codebooks)]
+        return ComposedGenerator(
+            checkpoint,
+            TextEncoder(checkpoint.tokenizer(), t5, T5_TOKENS, backend.device, projection),
+            decoder,
+            codec,
+            delays=delays,
+            max_frames=min(_TRAINED_SECONDS * codec.sample_rate // codec.hop, lm.max_position_embeddings - max(delays)),
+            sampling=_default_sampling(checkpoint),
+            channels=lm.audio_channels,
+        )

@@ -1,6 +1,7 @@
 """MusicGen's decoder, packed for inference and run one cached step at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -12,10 +13,9 @@ from plancritic.engine.cache import new_cache
 from plancritic.engine.cross_attention import CrossAttention, pad_texts
 from plancritic.engine.kernels import Linear
 from plancritic.fingerprint import fingerprint, sample_bytes
-from plancritic.generators.musicgen_network import DecoderShape, positions
-
-# Gives a tensor by its name in `musicgen_network.Decoder`.
-ReadWeight = Callable[[str], Tensor]
+from plancritic.generators.musicgen_network import Trunk, positions, weight_names
+from plancritic.generators.stepping import Choose, ReadWeight, branches
+from plancritic.generators.trunk import DecoderShape
 
 
 def _norm(read: ReadWeight, name: str, backend: Backend) -> Linear:
@@ -36,35 +36,35 @@ class _PackedBlock:
 
 
 class PackedDecoder:
-    """The weights, which any number of `DecoderState`s share."""
+    caches = 1
 
     def __init__(self, shape: DecoderShape, read_weight: ReadWeight, backend: Backend) -> None:
         self.shape, self.backend, self.read = shape, backend, read_weight
         samples: dict[str, bytes] = {}
+        expected = weight_names(shape)
 
         def read(name: str) -> Tensor:
-            weight = read_weight(name)
+            if (weight := read_weight(name)).shape != expected[name]:
+                raise ValueError(f"{name} has the shape {[*weight.shape]}, and its settings say otherwise")
             samples[name] = sample_bytes(weight)
             return weight
 
         self.embedding = read("embedding.weight").to(backend.device, backend.dtype)
-        self.offsets = torch.arange(shape.codebooks, device=backend.device) * (shape.codebook_size + 1)
+        self.offsets = shape.first_embeddings(backend.device)
         self.blocks = [_PackedBlock(read, f"blocks.{layer}", shape.heads, backend) for layer in range(shape.layers)]
         self.norm = _norm(read, "norm", backend)
         self.heads = backend.linear(read("heads.weight"))
         self.fingerprint = fingerprint(samples[name] for name in sorted(samples))
 
-    def cache_bytes(self, rows: int, steps: int, guidance: float) -> int:
-        step_bytes = 2 * self.shape.layers * self.shape.width * self.backend.cache_dtype.itemsize
-        return branches(guidance) * rows * steps * step_bytes
+    def stepper(self, texts: Sequence[Tensor], rows: int, guidance: float) -> "DecoderState":
+        return DecoderState(self, texts, rows, guidance)
 
-
-def branches(guidance: float) -> int:
-    return 1 if guidance == 1 else 2
+    def empty_trunk(self, layers: int) -> Trunk:
+        return Trunk(replace(self.shape, layers=layers))
 
 
 class DecoderState:
-    """A batch part-way through decoding. With guidance, unconditional rows follow the others."""
+    """A `Stepper`. With guidance, unconditional rows follow the others."""
 
     def __init__(self, decoder: PackedDecoder, texts: Sequence[Tensor], rows: int, guidance: float) -> None:
         shape, backend = decoder.shape, decoder.backend
@@ -80,29 +80,30 @@ class DecoderState:
         self._rows = len(parents)
 
     def reserve(self, steps: int) -> None:
-        """Call before the first step, after `select`, and to go past the last reservation."""
         self._cache.reserve(steps)
         self._positions = positions(steps, self._decoder.shape.width).to(self._decoder.embedding)
 
     def step(self, tokens: Tensor, state_sum: Tensor | None = None) -> Tensor:
-        """Guided fp32 logits [rows, K, V] after the previous step's tokens [rows, K].
-
-        The penultimate layer's output is added to `state_sum` [rows, branches, width].
-        """
+        """Guided fp32 logits [rows, K, V]."""
         decoder, cache, rows = self._decoder, self._cache, self._rows
-        x = F.embedding(tokens + decoder.offsets, decoder.embedding).sum(1) + self._positions[cache.length]
+        x = F.embedding(tokens + decoder.offsets, decoder.embedding).sum(-2).view(rows, -1, decoder.shape.width)
+        _, steps, width = x.shape
+        x = (x + self._positions[cache.length : cache.length + steps]).view(-1, width)
         x = x.repeat(branches(self._guidance), 1)
         # The unconditional rows' cross-attention is exactly zero, so only these rows run it.
-        prompted = x[:rows].view(self._prompts, -1, x.shape[1])
+        prompted, latest = x[: rows * steps].view(self._prompts, -1, width), x[steps - 1 :: steps]
         for layer, (block, attend) in enumerate(zip(decoder.blocks, self._cross, strict=True)):
             if state_sum is not None and block is decoder.blocks[-1]:
-                state_sum += x.view(-1, rows, x.shape[1]).transpose(0, 1)
-            x += block.self_out(cache.attend(layer, block.self_qkv(block.self_norm(x))))
+                state_sum += latest.view(-1, rows, width).transpose(0, 1)
+            x += block.self_out(cache.attend(layer, block.self_qkv(block.self_norm(x)), steps))
             prompted += attend(block.cross_norm(prompted))
             x += block.ffn_down(F.gelu(block.ffn_up(block.ffn_norm(x))))
-        cache.length += 1
-        x = decoder.norm(x)
+        cache.length += steps
+        x = decoder.norm(latest)
         if len(x) > rows:
             # The heads are linear, so guiding their input halves their work.
             x = torch.lerp(x[rows:], x[:rows], self._guidance)
         return decoder.heads(x).view(rows, decoder.shape.codebooks, -1).float()
+
+    def draw(self, outlook: Tensor, choose: Choose) -> None:
+        choose(outlook, slice(None))

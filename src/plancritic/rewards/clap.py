@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from plancritic.checkpoint import Checkpoint
 from plancritic.fingerprint import weights_fingerprint
-from plancritic.hub import Checkpoint
 from plancritic.rewards.interface import Windows
 from plancritic.text.tokens import tokenise
 

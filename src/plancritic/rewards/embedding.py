@@ -19,20 +19,24 @@ TEXTS_KEPT = 32_768
 
 
 class EmbeddingReward(ABC):
-    part_names: tuple[str, ...]
+    part_names: tuple[str, ...] = ()
 
     def __init__(self, kind: str, scorer: Scorer, windows: Windows) -> None:
         self.name, self.scorer, self.windows = f"{kind}:{scorer.name}", scorer, windows
         self.fingerprint = f"{kind}:{scorer.fingerprint}"
         self.embed_text = lru_cache(maxsize=TEXTS_KEPT)(scorer.embed_text)
+        self.part_weights = torch.ones(len(self.part_names)) / len(self.part_names)
 
     @abstractmethod
     def parts(self, prompt: str, windows: Tensor, heard: float, duration: float) -> Tensor:
         """[rows, parts] from embeddings [rows, W, D] of the first `heard` seconds of `duration`."""
 
     def combine(self, prompt: str, windows: Tensor, heard: float, duration: float) -> Tensor:
-        """The reward, [rows]: the mean of its parts."""
-        return self.parts(prompt, windows, heard, duration).mean(1)
+        """The reward, [rows]."""
+        return self.total(self.parts(prompt, windows, heard, duration))
+
+    def total(self, parts: Tensor) -> Tensor:
+        return (parts * self.part_weights.to(parts.device)).sum(-1)
 
     def check(self, prompt: str) -> None:
         if not self.embed_text(prompt).any():

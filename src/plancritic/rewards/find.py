@@ -1,34 +1,61 @@
-"""The choice of a reward by name."""
+"""The choice of a reward: by name, as a user's own object, or as a weighted sum of those."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from typing import Any
 
 import torch
 
 from plancritic import builtin
-from plancritic.hub import Checkpoint
+from plancritic.checkpoint import Checkpoint
+from plancritic.files import Name
+from plancritic.plugins import import_part, name_of
 from plancritic.rewards.builtin import BuiltinScorer
 from plancritic.rewards.clap import Clap
-from plancritic.rewards.embedding import DEFAULT_CLAP, CosineReward, EmbeddingReward
+from plancritic.rewards.embedding import DEFAULT_CLAP, CosineReward
 from plancritic.rewards.events import EventReward
+from plancritic.rewards.function import Function, FunctionReward
+from plancritic.rewards.interface import Reward, Scorer
+from plancritic.rewards.names import Term, parse_reward
+from plancritic.rewards.sums import weighted_sum
 
-_KINDS: dict[str, type[CosineReward | EventReward]] = {"cosine": CosineReward, "events": EventReward}
-
-
-def split_reward(name: str) -> tuple[str, str]:
-    """The kind and the scorer of a name; either may be empty."""
-    kind, _, scorer = name.partition(":")
-    return (kind, scorer) if kind in _KINDS else ("", name)
+AnyReward = Name | Function | Reward | Mapping[Any, float]
 
 
-def find_reward(name: str | None, model: str, device: torch.device) -> Callable[[], EmbeddingReward]:
-    """Check a name of the form [KIND:]SCORER or KIND, and give a function that loads the reward.
+def find_reward(reward: AnyReward | None, for_builtin: bool, device: torch.device) -> Callable[[], Reward]:
+    """Check every name now, and give a function that loads the reward.
 
-    What the name leaves out is the default for `model`.
+    What a name leaves out is the default for the built-in model, or for any other.
     """
-    kind, scorer = split_reward(name or "")
-    scorer = scorer or (builtin.NAME if model == builtin.NAME else DEFAULT_CLAP)
-    if scorer == builtin.NAME:
-        return lambda: _KINDS[kind or "events"](BuiltinScorer(device))
-    checkpoint = Checkpoint(scorer, "reward")
-    checkpoint.require("clap")
-    return lambda: _KINDS[kind or "cosine"](Clap(checkpoint, device))
+
+    @cache
+    def scorer(name: str) -> Callable[[], Scorer]:
+        if name == builtin.NAME:
+            return cache(partial(BuiltinScorer, device))
+        return cache(partial(Clap, Checkpoint(name, "reward").require("clap"), device))
+
+    def named(term: Term) -> Callable[[], Reward]:
+        if term.is_code:
+            return partial(_own, import_part(term.source, "reward"), term.source)
+        source = term.source or (builtin.NAME if for_builtin else DEFAULT_CLAP)
+        kind, load = term.kind or ("events" if source == builtin.NAME else "cosine"), scorer(source)
+        return lambda: EventReward(load()) if kind == "events" else CosineReward(load())
+
+    def terms(part: AnyReward | None, weight: float) -> Iterator[tuple[float, Callable[[], Reward]]]:
+        if isinstance(part, Mapping):
+            for inner, share in part.items():
+                yield from terms(inner, weight * float(share))
+        elif part is None or isinstance(part, str | os.PathLike):
+            parsed = parse_reward(os.fspath(part)) if part else [Term(1, "", "")]
+            yield from ((weight * term.weight, named(term)) for term in parsed)
+        else:
+            yield weight, partial(_own, part, name_of(part))
+
+    found = list(terms(reward or None, 1))
+    return lambda: weighted_sum([(weight, load()) for weight, load in found])
+
+
+def _own(part: Any, name: str) -> Reward:
+    part = part() if isinstance(part, type) else part
+    return part if isinstance(part, Reward) else FunctionReward(part, name)

@@ -1,11 +1,12 @@
 """What the search needs from a reward, and what an embedding reward needs from a scorer."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
 
+@runtime_checkable
 class Reward(Protocol):
     name: str
 
@@ -14,6 +15,11 @@ class Reward(Protocol):
 
     def score(self, prompt: str, audio: Tensor, sample_rate: int, duration: float) -> Tensor:
         """[rows], higher is better, for audio [rows, channels, samples] of clips that will last `duration` s."""
+
+
+def reward_fingerprint(reward: Reward) -> str:
+    """A reward that cannot fingerprint its weights is known by its name."""
+    return getattr(reward, "fingerprint", reward.name)
 
 
 @dataclass(frozen=True)

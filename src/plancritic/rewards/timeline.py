@@ -23,13 +23,15 @@ class HeardEvent:
     end: float | None = None
 
 
-def find_events(reward: EmbeddingReward, prompt: str, audio: Tensor, sample_rate: int) -> list[HeardEvent]:
-    """For audio [channels, samples]. An event is looked for everywhere, not only where it belongs."""
+def find_events(
+    reward: EmbeddingReward, prompt: str, audio: Tensor, sample_rate: int, onset: float = 0
+) -> list[HeardEvent]:
+    """For audio [channels, samples] that starts at second `onset`. An event is looked for everywhere in it."""
     spans, threshold = reward.scorer.event_windows.spans(audio.shape[-1], sample_rate), reward.scorer.heard_above
     windows = reward.embed(audio[None], sample_rate, spans)[0]
     # Windows overlap, so each stands for the time that is nearer to its centre than to another.
     centres = np.mean(spans, 1)
-    edges = (np.array([0, *(centres[1:] + centres[:-1]) / 2, audio.shape[-1]]) / sample_rate).round(2).tolist()
+    edges = (np.array([0, *(centres[1:] + centres[:-1]) / 2, audio.shape[-1]]) / sample_rate + onset).round(2).tolist()
     events, found = split_events(prompt), []
     for event in events:
         text = reward.embed_text(event.text)

@@ -8,6 +8,7 @@ from plancritic.critics.interface import Critic, Job
 from plancritic.critics.setup import Setup, model_fingerprint
 from plancritic.errors import PlancriticError
 from plancritic.generators.interface import Generator
+from plancritic.rewards.embedding import EmbeddingReward
 from plancritic.search.strategies import Plan, plan_search
 
 
@@ -32,13 +33,19 @@ class Guide:
             )
 
     def lay_out(self, job: Job, search: str, budget: int | None, critic_selects: bool) -> Guidance:
+        # Unless `listen` can hear just the new audio, more cuts for a longer clip would take quadratic time.
+        hears_in_parts = isinstance(job.reward, EmbeddingReward) and job.generator.context_frames is not None
+        window = job.generator.max_frames if hears_in_parts else None
+
         def plan(auto: str | None = None, interval: int = 1) -> Plan:
-            laid_out = plan_search(search, job.frames, job.generator.extra_steps, budget, auto, interval)
+            laid_out = plan_search(search, job.frames, job.generator.extra_steps, budget, auto, interval, window)
             return laid_out.chosen_by_critic() if critic_selects else laid_out
 
         if not (trained := self._trained):
             return Guidance(plan(), self.name, UNTRAINED[self.name])
         config, auto = trained.config, trained.config.auto or {}
+        if job.slides:
+            return self._listening(plan(), "knows only clips that begin afresh and fit the model's window")
         if differences := config.setup.differences(Setup.of(job)):
             return self._listening(plan(), f"was trained with {'; '.join(differences)}")
         chosen = plan(auto.get("search"), config.interval)

@@ -33,7 +33,7 @@ def run_search(job: Job, stages: Sequence[Stage], critic: Critic, on_tokens: Cal
     streams = [np.random.default_rng([seed, *b"search"]) for seed in job.seeds]
     listener = critic if isinstance(critic, ListenCritic) else ListenCritic(job)
     previous = torch.zeros(prompts, stages[0].rows)
-    candidates = job.generator.start(job.prompts, job.seeds, stages[0].rows, job.frames, job.sampling)
+    candidates = job.start(stages[0].rows)
     tokens, step, decode_seconds = 0, 0, 0.0
     for stage, following in zip(stages, [*stages[1:], None], strict=True):
         started = time.perf_counter()

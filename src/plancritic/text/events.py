@@ -1,6 +1,7 @@
 """A prompt's events, in the order in which they should be heard."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 from plancritic.text.phrases import Phrase, cut_phrases
 
@@ -44,6 +45,25 @@ def split_events(prompt: str) -> list[Event]:
             pending = "earlier" if "before" in links else "together" if "together" in links else ""
         listing, previous = links == {"comma"}, links
     return [Event(text, turn) for turn, texts in enumerate(turns) for text in texts]
+
+
+def turn_texts(prompt: str, lists_in_turn: bool = False) -> list[str]:
+    """A prompt for each turn. Without a word such as "then", a list is one turn: "jazz, piano, soft drums"."""
+    if not (lists_in_turn or any(phrase.links & _IN_TURN for phrase in cut_phrases(prompt))):
+        return [prompt]
+    turns = groupby(split_events(prompt), lambda event: event.turn)
+    texts = [" while ".join(event.text for event in events) for _, events in turns]
+    return texts if len(texts) > 1 else [prompt]
+
+
+def events_due(prompt: str, start: float, stop: float) -> str:
+    """The prompt for a stretch of a clip, from 0 to 1, of which each turn has an equal share."""
+    turns = turn_texts(prompt)
+    share = 1 / len(turns)
+    # A turn that is all but over must not begin again.
+    least = 0.99 * min(share / 2, (stop - start) / 4)
+    due = [text for turn, text in enumerate(turns) if min(stop, (turn + 1) * share) - max(start, turn * share) >= least]
+    return prompt if len(due) == len(turns) else ", then ".join(due)
 
 
 def _spread_together(phrases: list[Phrase]) -> None:

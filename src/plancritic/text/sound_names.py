@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from plancritic import builtin
-from plancritic.hub import Checkpoint
+from plancritic.checkpoint import Checkpoint
 from plancritic.text.tokens import tokenise
 
 TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -7,7 +7,9 @@ from pathlib import Path
 from plancritic import builtin
 from plancritic.errors import PlancriticError
 from plancritic.files import Name, claim, user_path, write_whole
-from plancritic.options import SEEDS, Options, check_number
+from plancritic.generators.find import Model
+from plancritic.options import DURATION, SEEDS, Options, check_number
+from plancritic.rewards.find import AnyReward
 from plancritic.search.strategies import MOST_ROWS
 from plancritic.terminal import progress_bar, say
 from plancritic.text.prompts import captions_of
@@ -21,12 +23,12 @@ def rollouts(
     prompts: Name | Iterable[str],
     output: Name,
     *,
-    model: Name = builtin.NAME,
-    reward: Name | None = None,
+    model: Model = builtin.NAME,
+    reward: AnyReward | None = None,
     per_prompt: int = 8,
     shard_size: int | None = None,
     column: str | None = None,
-    duration: float = Options.duration,
+    duration: float = DURATION,
     seed: int = 0,
     temperature: float | None = None,
     top_k: int | None = None,

@@ -14,11 +14,13 @@ from torch import Tensor
 from plancritic.critics.interface import Job
 from plancritic.critics.setup import Setup, anchored, anchored_reward
 from plancritic.errors import PlancriticError
-from plancritic.files import Name
+from plancritic.generators.find import Model
 from plancritic.generators.interface import ShowsStates
 from plancritic.options import Options
 from plancritic.pipeline import load
 from plancritic.rewards.embedding import DEFAULT_CLAP, EmbeddingReward
+from plancritic.rewards.find import AnyReward
+from plancritic.rewards.sums import first_embedding
 from plancritic.training.store import Store
 
 # More rows gain a CPU nothing once the weights are read once for this many.
@@ -34,22 +36,21 @@ _ALIKE = 0.998
 class Source:
     """What a collector loads, by name, so that it can do so on another machine."""
 
-    model: str
-    reward: str | None
+    model: Model
+    reward: AnyReward | None
     device: str
     precision: str
     options: Options
 
     @classmethod
-    def of(cls, model: Name, reward: Name | None, device: str, precision: str, options: Options) -> "Source":
+    def of(cls, model: Model, reward: AnyReward | None, device: str, precision: str, options: Options) -> "Source":
         if reward == "none":
             raise PlancriticError("Rollouts need a reward: it is what a critic learns to foresee.")
         if options.temperature == 0 or options.top_k == 1:
             raise PlancriticError("Greedy rollouts of a prompt are all alike, which leaves a critic nothing to rank.")
-        reward = None if reward is None else anchored_reward(os.fspath(reward))
-        return cls(
-            anchored(os.fspath(model)), reward, str(device), precision, replace(options, search="sample", budget=None)
-        )
+        model = anchored(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
+        reward = anchored_reward(os.fspath(reward)) if isinstance(reward, str | os.PathLike) else reward
+        return cls(model, reward, str(device), precision, replace(options, search="sample", budget=None))
 
 
 class Facts(NamedTuple):
@@ -83,8 +84,11 @@ class Collector:
             source.model, reward=source.reward, critic="listen", device=source.device, precision=source.precision
         )
         self._job, _ = self.pipeline.lay_out(source.options)
-        if isinstance(self.pipeline.reward, EmbeddingReward):
-            _check_text_tower(self.pipeline.reward)
+        if self._job.slides:
+            window = self._job.generator.max_frames / self._job.generator.frame_rate
+            raise PlancriticError(f"A critic learns from clips that fit the model's window of {window:g} s.")
+        if listener := first_embedding(self.pipeline.reward):
+            _check_text_tower(listener)
 
     def facts(self) -> Facts:
         return Facts(Setup.of(self._job), self._job.frames, self._job.generator.backend.device.type == "cpu")
@@ -134,7 +138,7 @@ def _check_text_tower(reward: EmbeddingReward) -> None:
 def _prompts_at_once(job: Job, per_prompt: int) -> int:
     """As many as fill the device, with half of its memory left for the codec and the reward."""
     backend = job.generator.backend
-    needed, free = job.generator.cache_bytes(per_prompt, job.steps, job.sampling), backend.free_bytes()
+    needed, free = job.cache_bytes(per_prompt, job.steps), backend.free_bytes()
     if needed > free:
         raise PlancriticError(
             f"{per_prompt} rollouts a prompt need {needed / 1e9:.1f} GB for their cache, and {free / 1e9:.1f} GB "
@@ -146,7 +150,7 @@ def _prompts_at_once(job: Job, per_prompt: int) -> int:
 
 def collect(job: Job, rows: int) -> dict[str, np.ndarray]:
     """The columns of `rows` rollouts for each of the job's prompts."""
-    candidates = job.generator.start(job.prompts, job.seeds, rows, job.frames, job.sampling)
+    candidates = job.start(rows)
     candidates.advance(job.steps)
     codes = candidates.codes()
     columns = defaultdict(list, codes=[codes.to(torch.int16 if codes.max() < 2**15 else torch.int32)])
@@ -164,7 +168,7 @@ def _score(job: Job, prompt: str, audio: Tensor) -> Iterator[tuple[str, Tensor]]
     if isinstance(reward, EmbeddingReward):
         windows = reward.embed(audio, rate, reward.windows.spans(job.samples, rate))
         parts = reward.parts(prompt, windows, job.duration, job.duration)
-        yield "reward", parts.mean(1)
+        yield "reward", reward.total(parts)
         yield from zip((f"reward_{name}" for name in reward.part_names), parts.T, strict=True)
         yield "windows", windows.half()
     elif reward:

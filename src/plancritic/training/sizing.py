@@ -4,6 +4,7 @@ import random
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from plancritic.errors import PlancriticError
 from plancritic.text.prompts import Caption
@@ -19,7 +20,7 @@ _CONTENDERS = 6
 
 @dataclass(frozen=True)
 class Request:
-    model: str
+    model: str | None  # whose grammar is used; a generator that is passed as an object has none
     captions: list[Caption] | None
     hours: float
     per_prompt: int
@@ -57,7 +58,8 @@ def size_fit(request: Request, collector: Collecting, folder: Path) -> tuple[lis
 
 
 def _written(request: Request, count: int) -> list[Caption]:
-    sets = synthesis.prompts(model=request.model, count=count, held_out=0, seed=request.seed, progress=False)
+    grammar: dict[str, Any] = {"model": request.model} if request.model else {"grammar": "sounds"}
+    sets = synthesis.prompts(**grammar, count=count, held_out=0, seed=request.seed, progress=False)
     return [Caption(prompt) for prompt in sets.training]
 
 

@@ -2,7 +2,6 @@
 
 import io
 import math
-import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, nullcontext
@@ -19,8 +18,10 @@ from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
 from plancritic.files import Name, claim, user_path, write_whole
 from plancritic.fingerprint import prompt_key
+from plancritic.generators.find import Model
 from plancritic.options import Options, check_unchanged
 from plancritic.pipeline import load
+from plancritic.rewards.find import AnyReward
 from plancritic.terminal import progress_bar, say
 from plancritic.training.batches import Split, batched
 from plancritic.training.learner import Learner
@@ -38,8 +39,8 @@ def train(
     rollouts: Name,
     output: Name,
     *,
-    model: Name | None = None,
-    reward: Name | None = None,
+    model: Model | None = None,
+    reward: AnyReward | None = None,
     device: str = "auto",
     progress: bool = True,
     **settings: Any,
@@ -49,13 +50,13 @@ def train(
     The store names its model and reward; `model` and `reward` say where they are now, if they have moved.
     """
     chosen, store, folder = choose_settings(**settings), Store(user_path(rollouts)), user_path(output)
-    setup = store.manifest.setup
+    setup, holder = store.manifest.setup, f"The store {store.folder}"
     with join_processes(str(device)) as processes, ExitStack() as stack:
         if processes.rank == 0:
             stack.enter_context(claim(folder))
         pipeline = load(
-            os.fspath(model or setup.model),
-            reward=reward or setup.reward,
+            model or setup.model_to_load(holder),
+            reward=reward or setup.reward_to_load(holder),
             critic="listen",
             device=str(processes.device),
         )

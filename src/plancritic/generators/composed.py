@@ -1,0 +1,60 @@
+"""A generator made of a pretrained text encoder, a decoder and a codec: MusicGen, AudioGen or Siren."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from plancritic.engine.sampling import Sampling
+from plancritic.generators.codecs import Codec
+from plancritic.generators.delayed import DelayedGenerator
+from plancritic.generators.interface import Window
+from plancritic.generators.stepping import Packed
+from plancritic.hub import Repository
+from plancritic.text.encoder import TextEncoder
+
+
+class ComposedGenerator(DelayedGenerator):
+    """Stereo interleaves the two channels' codebooks, and the mono codec takes each channel apart."""
+
+    def __init__(
+        self,
+        source: Repository,
+        text: TextEncoder,
+        decoder: Packed,
+        codec: Codec,
+        *,
+        delays: Sequence[int],
+        max_frames: int,
+        sampling: Sampling,
+        has_guidance: bool = True,
+        channels: int = 1,
+    ) -> None:
+        super().__init__(decoder, delays)
+        self._codebooks, size = decoder.shape.codebooks // channels, decoder.shape.codebook_size
+        if self._codebooks > codec.codebooks or size != codec.codebook_size:
+            raise source.error(
+                f"needs {self._codebooks} codebooks of {size}, and its codec has {codec.codebooks} of "
+                f"{codec.codebook_size}"
+            )
+        self._text, self._codec, self.channels = text, codec, channels
+        self.name, self.licence, self.max_frames = source.name, source.licence, max_frames
+        self.sampling, self.has_guidance, self.context_frames = sampling, has_guidance, codec.context_frames
+        self.sample_rate, self.frame_rate = codec.sample_rate, codec.sample_rate / codec.hop
+
+    def check(self, prompt: str) -> list[str]:
+        self._text.ids(prompt)
+        return []
+
+    def window_states(self, prompt: str, window: Window) -> Tensor:
+        return self._text.states(window.prompt(prompt))
+
+    @torch.inference_mode()
+    def encode(self, audio: Tensor) -> Tensor:
+        codes = self._codec.encode(audio[:, None].to(self.backend.device))[:, : self._codebooks]
+        return codes.transpose(0, 1).flatten(0, 1).cpu()
+
+    @torch.inference_mode()
+    def decode(self, codes: Tensor, draft: bool = False) -> Tensor:
+        mono = codes.unflatten(1, (-1, self.channels)).transpose(1, 2).flatten(0, 1).to(self.backend.device)
+        return self._codec.decode(mono).view(len(codes), self.channels, -1).cpu()

@@ -1,0 +1,54 @@
+"""What the shared candidates need from a family's packed decoder."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from torch import Tensor
+
+from plancritic.engine.backend import Backend
+from plancritic.generators.trunk import CausalTrunk, DecoderShape
+
+# Gives a tensor by its name in the family's plain network.
+ReadWeight = Callable[[str], Tensor]
+# Gives tokens [rows, k] for fp32 logits [rows, k, V] of a slice of the codebooks.
+Choose = Callable[[Tensor, slice], Tensor]
+
+
+def branches(guidance: float) -> int:
+    return 1 if guidance == 1 else 2
+
+
+class Stepper(Protocol):
+    """A batch part-way through decoding."""
+
+    def select(self, parents: Tensor) -> None: ...
+
+    def reserve(self, steps: int) -> None:
+        """Call before the first step, after `select`, and to go past the last reservation."""
+
+    def step(self, tokens: Tensor, state_sum: Tensor | None = None) -> Tensor:
+        """What `draw` needs, [rows, ...], after the previous step's tokens [rows, K].
+
+        The first call may take several steps, [rows, S, K]. The penultimate layer's latest output is added to
+        `state_sum` [rows, branches, width].
+        """
+
+    def draw(self, outlook: Tensor, choose: Choose) -> None:
+        """Have every codebook's next token chosen."""
+
+
+class Packed(Protocol):
+    """The weights, which any number of steppers share."""
+
+    backend: Backend
+    fingerprint: str
+    read: ReadWeight
+    caches: int  # of `shape.layers` layers each
+
+    @property
+    def shape(self) -> DecoderShape: ...
+
+    def stepper(self, texts: Sequence[Tensor], rows: int, guidance: float) -> Stepper: ...
+
+    def empty_trunk(self, layers: int) -> CausalTrunk:
+        """Its first layers as a plain network, whose weights `read` gives."""
