@@ -1,7 +1,9 @@
+import os
 import sys
 
 import hypothesis
 import pytest
+import torch
 from random_checkpoints import (
     AUDIOGEN_TINY,
     CLAP_TINY,
@@ -20,6 +22,11 @@ PROMPTS = [
     f"{first}, then {last}" for first in ("rain", "a dog barks", "wind") for last in ("bells", "a cat", "a cow", "rain")
 ]
 
+HOSTILE = ["<script>alert(1)</script> $x^$ rain", "=1+1, then a dog", "rain, then wind, then a cat"]
+
+# Tests run side by side, on models too small to share out. A seed repeats only at the same thread count.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
 
@@ -87,6 +94,19 @@ def critics(tmp_path_factory, store):
     for kind, folder in folders.items():
         plancritic.train(store, folder, kind=kind, steps=40, interval=16, learning_rate=3e-3, device="cpu")
     return folders
+
+
+@pytest.fixture(scope="session")
+def evaluating(mono, clap):
+    return {"model": mono, "reward": clap, "duration": 0.5, "device": "cpu", "precision": "fp32"}
+
+
+@pytest.fixture(scope="session")
+def evaluated(tmp_path_factory, evaluating):
+    """Two searches on three prompts. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("evaluated")
+    plancritic.evaluate(HOSTILE, folder, search=["sample", "best-of:4"], **evaluating)
+    return folder
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ PROMPT = "a dog barks"
 
 
 def load(folder):
-    return find_reward(str(folder), "any", torch.device("cpu"))()
+    return find_reward(str(folder), False, torch.device("cpu"))()
 
 
 def sounds(seconds, rate):

@@ -17,7 +17,7 @@ SOUNDS = "abcz"
 class Letters:
     """A scorer whose audio is one sample a second, each the index of a sound."""
 
-    name, sample_rate, heard_above = "letters", 1, 0.5
+    name, fingerprint, sample_rate, heard_above = "letters", "", 1, 0.5
     clip_windows = event_windows = Windows(1, 1)
 
     def embed_text(self, text):
@@ -100,7 +100,7 @@ def test_windows_cover_the_whole_clip(samples, hop, overlap):
 
 def test_the_reward_names(clap):
     def name(given, model):
-        return find_reward(given, model, torch.device("cpu"))().name
+        return find_reward(given, model == "builtin", torch.device("cpu"))().name
 
     assert name(None, "builtin") == name("builtin", "other") == "events:builtin"
     assert name("cosine", "builtin") == "cosine:builtin"
@@ -109,7 +109,7 @@ def test_the_reward_names(clap):
 
 
 def test_it_works_on_clap(clap):
-    reward = find_reward(f"events:{clap}", "other", torch.device("cpu"))()
+    reward = find_reward(f"events:{clap}", False, torch.device("cpu"))()
     clips = torch.randn(2, 1, 64000, generator=torch.Generator().manual_seed(0)) * torch.linspace(0, 1, 64000) ** 4
     forward, backward = (reward.score(prompt, clips, 16000, 4) for prompt in ("a dog, then rain", "a dog after rain"))
     assert forward.isfinite().all()

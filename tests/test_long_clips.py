@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import plancritic
 from plancritic import Options, Pipeline, PlancriticError
-from plancritic.text.events import events_due
+from plancritic.text.events import events_due, turn_texts
 
 PROMPT = "a dog barks, then rain falls"
 
@@ -63,10 +63,10 @@ def test_each_row_keeps_its_own_past_across_windows_prunes_and_forks(short, monk
         (30, 20),
         (60, 20),
         (90, 20),
-        (100, 40),
+        (120, 20),
     ]
     assert len({call[1][0] for call in windows}) == len(windows)
-    assert torch.equal(windows[-1][3].given[parents], before[..., 100:140])
+    assert torch.equal(windows[-1][3].given[parents], before[..., 120:140])
 
 
 def test_a_new_window_is_asked_only_for_what_is_due(short, monkeypatch):
@@ -76,6 +76,23 @@ def test_a_new_window_is_asked_only_for_what_is_due(short, monkeypatch):
     texts.clear()
     short.generate("warm jazz, piano, soft drums", search="sample", duration=3)
     assert set(texts) == {("warm jazz, piano, soft drums",)}
+
+
+@pytest.mark.parametrize(
+    ("reading", "prompt", "turns"),
+    [
+        ("music", "warm jazz, piano, no drums, and then a sax solo.", ["warm jazz, piano, no drums", "a sax solo"]),
+        ("music", "lo-fi; calm. For resting after a long day", None),
+        ("music", "First a harp -> drums", ["a harp", "drums"]),
+        ("sounds", "heavy rain, distant, field recording", None),
+        ("sounds", "crickets before sunrise", None),
+        ("sounds", "a dog barks; rain falls. Bells ring", ["a dog barks", "rain falls", "Bells ring"]),
+        ("sounds", "thunder after wind, then rain, distant", ["wind", "thunder", "rain, distant"]),
+        ("lists", "a dog barks, rain falls", ["a dog barks", "rain falls"]),
+    ],
+)
+def test_a_prompt_is_parted_only_where_it_gives_an_order(reading, prompt, turns):
+    assert turn_texts(prompt, reading) == (turns or [prompt])
 
 
 @given(st.integers(2, 8), st.lists(st.integers(1, 50), min_size=1, max_size=12))

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,7 @@ def modules(monkeypatch):
         ("0.5*events+.25 * cosine:acme/clap-htsat", "0.5*events + 0.25*cosine:acme/clap-htsat"),
         ("events - mine:hiss - 2*dir/mine.py:hum", "events + -1*mine:hiss + -2*dir/mine.py:hum"),
         ("1e-7*cosine", "1e-07*cosine"),
+        ('events -2*cosine:"My work - a+b/clap"', 'events + -2*"cosine:My work - a+b/clap"'),
     ],
 )
 def test_a_sum_is_read_and_spelled_so_that_it_reads_the_same(name, spelled):
@@ -117,6 +119,7 @@ def test_own_objects_guide_a_search_and_a_function_cannot_change_the_clip():
         (["--reward", "mine:wordy"], "must return one number"),
         (["--reward", "json.py:loads"], "another module is called 'json'"),
         (["--model", "mine:nothing", "--reward", "none"], "is no plancritic.Generator"),
+        (["--model", "mine:lonely", "--reward", "none"], "cannot be made without arguments"),
         (["--reward", "mine:wordy", "--avoid", "rain"], "needs a reward with a scorer"),
         (["--reward", "own_reward:brightness", "--critic", "likelihood"], "log_likelihood()"),
         (["--reward", "none", "--continue", "mine.py"], "cannot continue"),
@@ -139,3 +142,35 @@ def test_a_critic_learns_a_function_but_no_stored_name_ever_runs_code(command, m
     for arguments in (quick, ("train", "store", "-o", "other"), ("generate", "--continue", "a.wav.json")):
         status, _, err = command(*arguments)
         assert (status, "is Python code" in err, "mine" in sys.modules) == (2, True, False)
+
+
+class Tilt:
+    """A batch reward, with a name that no `--reward` could be, and values in NumPy."""
+
+    name = "tilt*2"
+
+    def __init__(self, sign=1):
+        self.sign = sign
+
+    def score(self, prompt, audio, sample_rate, duration):
+        return self.sign * audio.std((1, 2)).numpy()
+
+
+def signed(prompt, audio, sample_rate, sign):
+    return sign * audio.std()
+
+
+@pytest.mark.parametrize(
+    "make", [Tilt, lambda sign: partial(signed, sign=sign), lambda sign: lambda *clip: signed(*clip, sign)]
+)
+def test_a_store_tells_a_retuned_reward_from_its_own(make, tmp_path):
+    collect = partial(plancritic.rollouts, ["a tune"], tmp_path, model=own_generator.Tunes, per_prompt=2, duration=1)
+    assert collect(reward=make(1)) == collect(reward=make(1))
+    with pytest.raises(PlancriticError, match="were made with the reward"):
+        collect(reward=make(-1))
+
+
+def test_fit_refuses_a_critic_that_the_generator_cannot_have_before_any_rollout(tmp_path):
+    with pytest.raises(PlancriticError, match="shows no hidden states"):
+        plancritic.fit(tmp_path / "fit", model=own_generator.Tunes, reward=brightness)
+    assert not (tmp_path / "fit").exists()

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plancritic import Pipeline, PlancriticError
+from plancritic import Generator, Pipeline, PlancriticError
 from plancritic.critics.interface import Job
 from plancritic.critics.listen import ListenCritic
 from plancritic.engine.sampling import Sampling
@@ -11,11 +11,10 @@ from plancritic.search.loop import run_search
 from plancritic.search.strategies import check_search, plan_search
 
 
-class Walks:
+class Walks(Generator):
     """A generator of random walks, whose audio is its steps. It counts the steps that it takes."""
 
     sample_rate = frame_rate = 1
-    extra_steps = 0
     taken = 0
 
     def start(self, prompts, seeds, rows, frames, sampling):

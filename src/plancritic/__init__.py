@@ -13,12 +13,15 @@ if TYPE_CHECKING:
     from plancritic.clip import Clip
     from plancritic.engine.sampling import Sampling
     from plancritic.errors import PlancriticError
+    from plancritic.evaluation.run import evaluate
     from plancritic.fitting import fit
     from plancritic.generators.contract import check_generator
     from plancritic.generators.interface import Candidates, Generator, Window
     from plancritic.options import Options
+    from plancritic.page.server import serve
     from plancritic.pipeline import Pipeline, load
     from plancritic.scoring import score
+    from plancritic.study.tally import votes
     from plancritic.text.prompts import read_prompts
     from plancritic.training.collection import rollouts
     from plancritic.training.synthesis import prompts
@@ -34,14 +37,17 @@ __all__ = [
     "Sampling",
     "Window",
     "check_generator",
+    "evaluate",
     "fit",
     "load",
     "prompts",
     "read_prompts",
     "rollouts",
     "score",
+    "serve",
     "sounds",
     "train",
+    "votes",
 ]
 
 # Imported on first use: torch takes seconds, which `--help` and a typo should not wait for.
@@ -56,12 +62,15 @@ _HOMES = {
     "Pipeline": "pipeline",
     "PlancriticError": "errors",
     "load": "pipeline",
+    "evaluate": "evaluation.run",
     "fit": "fitting",
     "prompts": "training.synthesis",
     "rollouts": "training.collection",
     "train": "training.trainer",
     "read_prompts": "text.prompts",
     "score": "scoring",
+    "serve": "page.server",
+    "votes": "study.tally",
     "sounds": "builtin",
 }
 

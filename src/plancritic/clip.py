@@ -15,7 +15,10 @@ from plancritic.errors import PlancriticError
 from plancritic.files import Format, Name, user_path, write_whole, writing
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from plancritic.rewards.timeline import HeardEvent
+    from plancritic.search.loop import Cut
 
 RECORD = Format("plancritic-clip", 1)
 
@@ -42,23 +45,35 @@ class Clip:
     seconds: float
     decode_seconds: float
     codes: np.ndarray = field(repr=False)
+    history: "list[Cut]" = field(repr=False)
 
     @property
     def duration(self) -> float:
         return len(self.audio) / self.sample_rate
 
     def summary(self) -> dict[str, Any]:
-        """Everything but the audio and the codes, fit for JSON."""
+        """Everything but the audio, the codes and the history, fit for JSON."""
         summary = {part.name: getattr(self, part.name) for part in fields(self) if part.repr}
         return summary | {"events": [asdict(event) for event in self.events]}
 
-    def save(self, path: Name) -> Path:
-        """Write the audio, in the format that the suffix names, and the record beside it."""
+    def plot(self) -> "Figure":
+        """A picture of its search."""
+        from plancritic.drawing.search import draw_search
+
+        return draw_search(self.history, self.settings.get("continued_at", 0), self.duration, self.search, self.critic)
+
+    def save(self, path: Name, plot: bool = False) -> Path:
+        """Write the audio, in the format that the suffix names, and beside it the record and, if asked, the plot."""
         path = user_path(path)
         audio = encode(self.audio, self.sample_rate, path.suffix.lower().removeprefix("."))
         check_replaceable(path)
         record = {"audio": path.name} | self.summary() | {"codes": self.codes.tolist()}
-        write_whole({record_path(path): RECORD.encode(record), path: audio})
+        files = {record_path(path): RECORD.encode(record), path: audio}
+        if plot:
+            from plancritic.drawing.canvas import render
+
+            files[path.with_name(f"{path.name}.search.png")] = render(self.plot())
+        write_whole(files)
         return path
 
     def _repr_html_(self) -> str:
@@ -82,6 +97,8 @@ def read_take(source: Name | Clip) -> Take | None:
     """From a clip or the path of its record; None for any other path."""
     if isinstance(source, Clip):
         return Take(source.prompt, source.model, source.model_fingerprint, source.codes)
+    if not isinstance(source, str | os.PathLike):
+        raise PlancriticError(f"continue_from takes one Clip or a path, not {type(source).__name__}.")
     if (path := user_path(source)).suffix.lower() != ".json":
         return None
     record = RECORD.read(path)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
@@ -13,10 +14,16 @@ from typing import Any
 from plancritic.errors import PlancriticError
 
 Name = str | os.PathLike[str]
+_NAME_CHARACTERS = 48
 
 
 def user_path(name: Name) -> Path:
     return Path(os.path.expanduser(name))
+
+
+def slug(text: str) -> str:
+    """A safe start for a file's name."""
+    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:_NAME_CHARACTERS].strip("-") or "clip"
 
 
 def draft_path(folder: Path) -> Path:

@@ -25,6 +25,7 @@ from plancritic.training.settings import choose_settings
 from plancritic.training.sizing import TRAINING, TRIAL, Request, size_fit
 from plancritic.training.trainer import train_critic
 from plancritic.training.trial import run_trial, whole_clips
+from plancritic.training.workers import Here
 
 _FORMAT = Format("plancritic-fit", 1)
 _PLAN = "fit.json"
@@ -67,11 +68,12 @@ def fit(
     with claim(folder := user_path(output)):
         plan = _earlier_plan(folder, asked)
         with open_collector(source, ray, workers) as collector:
-            clips = whole_clips(collector.facts().frames, options.budget)
+            clips = whole_clips(collector.once("facts").frames, options.budget)
             if plan is None:
                 request = Request(
                     source.model if isinstance(source.model, str) else None,
                     captions,
+                    kind,
                     hours,
                     per_prompt,
                     clips,
@@ -83,7 +85,7 @@ def fit(
                 if progress:
                     say(forecast)
             store = fill_store(folder / "rollouts", collector, plan["training"], per_prompt, settings.seed, progress)
-        pipeline = (collector if isinstance(collector, Collector) else Collector(source)).pipeline
+        pipeline = (collector.held if isinstance(collector, Here) else Collector(source)).pipeline
         job, _ = pipeline.lay_out(source.options)
         config = train_critic(job, store, folder, settings, Processes(job.generator.backend.device), progress)
         if config.auto is None:

@@ -57,15 +57,19 @@ def load(
     Those left out are the built-in model's or, given a trained critic, the ones that it was trained with.
     """
     critic = None if critic is None else os.fspath(critic)
-    if critic is not None and (trained := find_trained(critic)):
-        setup, holder = trained.config.setup, f"The critic '{critic}'"
-        model = setup.model_to_load(holder) if model is None else model
-        reward = setup.reward_to_load(holder) if reward is None else reward
-    model = builtin.NAME if model is None else model
+    model, reward = with_defaults(model, reward, critic)
     chosen_device = choose_device(str(device))
     load_generator = find_generator(model, chosen_device, precision)
     load_reward = None if reward == "none" else find_reward(reward, model == builtin.NAME, chosen_device)
     return Pipeline(load_generator(), load_reward() if load_reward else None, critic)
+
+
+def with_defaults(model: Model | None, reward: AnyReward | None, critic: str | None) -> tuple[Model, AnyReward | None]:
+    if critic is not None and (trained := find_trained(critic)):
+        setup, holder = trained.config.setup, f"The critic '{critic}'"
+        model = setup.model_to_load(holder) if model is None else model
+        reward = setup.reward_to_load(holder) if reward is None else reward
+    return builtin.NAME if model is None else model, reward
 
 
 class Pipeline:
@@ -123,6 +127,16 @@ class Pipeline:
             self.reward.check(prompt)
         return notes
 
+    def refusals(self, prompts: Iterable[str]) -> dict[int, str]:
+        """Why each prompt that cannot be used cannot, by its index."""
+        refusals = {}
+        for index, prompt in enumerate(prompts):
+            try:
+                self.check(prompt)
+            except PlancriticError as error:
+                refusals[index] = str(error)
+        return refusals
+
     def _check_all(self, prompts: list[str]) -> dict[str, list[str]]:
         notes: dict[str, list[str]] = {}
         for number, prompt in enumerate(prompts, 1):
@@ -135,7 +149,7 @@ class Pipeline:
     def _still_to_come(self, prompt: str, opening: Opening | None) -> str:
         """A take that is extended under its own prompt has had its events, and goes on with the last."""
         if opening and opening.prompt == prompt:
-            for turn in reversed(turn_texts(prompt, self.generator.lists_in_turn)):
+            for turn in reversed(turn_texts(prompt, self.generator.reading)):
                 with suppress(PlancriticError):
                     self.check(turn)
                     return turn
@@ -144,8 +158,8 @@ class Pipeline:
     def lay_out(self, options: Options, opening: Tensor | None = None) -> tuple[Job, Guidance]:
         """What every clip has in common; a job's prompts and seeds are filled in for each."""
         generator = self.generator
-        samples = self._new_samples(options.duration, 0 if opening is None else opening.shape[-1])
-        frames = math.ceil(round(samples * generator.frame_rate / generator.sample_rate, 6))
+        length = (options.duration, 0 if opening is None else opening.shape[-1])
+        samples, frames = self._new_samples(*length), self.new_frames(*length)
         if options.avoid and not self.reward:
             raise PlancriticError("avoid is a penalty in the reward, and the reward is 'none'.")
         reward = self.reward and avoiding(self.reward, options.avoid)
@@ -167,6 +181,11 @@ class Pipeline:
             )
         return job, guidance
 
+    def new_frames(self, duration: float | None, given_frames: int = 0) -> int:
+        """How many it takes to reach a duration, which is what a budget is counted against."""
+        samples = self._new_samples(duration, given_frames)
+        return math.ceil(round(samples * self.generator.frame_rate / self.generator.sample_rate, 6))
+
     def _new_samples(self, duration: float | None, given_frames: int) -> int:
         generator, given = self.generator, given_frames / self.generator.frame_rate
         duration = duration or min(given + DURATION, LONGEST_SECONDS)
@@ -184,6 +203,7 @@ class Pipeline:
         given = {name: value for name in asdict(generator.sampling) if (value := getattr(options, name)) is not None}
         return replace(generator.sampling, **given)
 
+    @torch.no_grad()
     def _make(
         self,
         job: Job,
@@ -225,6 +245,7 @@ class Pipeline:
                 "select": options.select,
                 "normalize": options.normalize,
                 **({"avoid": list(options.avoid)} if options.avoid else {}),
+                **({"turns": turn_texts(searched, generator.reading)} if job.slides else {}),
                 **({"continued_at": onset} if given else {}),
                 "device": str(generator.backend.device),
                 "precision": generator.backend.precision,
@@ -233,4 +254,5 @@ class Pipeline:
             seconds=time.perf_counter() - started,
             decode_seconds=outcome.decode_seconds,
             codes=codes.numpy(),
+            history=winner.history,
         )

@@ -1,5 +1,6 @@
 """Users' own parts, named as `module:name` or `file.py:name`."""
 
+import inspect
 import os
 import re
 import sys
@@ -39,6 +40,25 @@ def import_part(name: str, role: str) -> Any:
         return reduce(getattr, attribute.split("."), found)
     except AttributeError as error:
         raise PlancriticError(f"Cannot load the {role} '{name}': '{module}' has no '{attribute}'.") from error
+
+
+def can_call(function: Any, arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError:
+        return False
+    except ValueError:  # Compiled functions may show no signature.
+        pass
+    return True
+
+
+def made(maker: Any, name: str, role: str) -> Any:
+    """What a class or a function gives when it is called with nothing."""
+    if inspect.isabstract(maker):
+        raise PlancriticError(f"The {role} '{name}' lacks the method {min(maker.__abstractmethods__)}.")
+    if not can_call(maker, 0):
+        raise PlancriticError(f"The {role} '{name}' cannot be made without arguments. Name an instance of it instead.")
+    return maker()
 
 
 def stored_name(name: str, holds_code: bool, holder: str, role: str) -> str:

@@ -54,7 +54,7 @@ def score(  # type: ignore[misc]
 
 
 def _score_file(reward: Reward, name: str, path: Path, prompt: str) -> Scored:
-    samples, rate = read_audio(path)
+    samples, rate = read_audio(path, None)
     audio, listener = torch.from_numpy(samples.T), first_embedding(reward)
     value = float(reward.score(prompt, audio[None], rate, len(samples) / rate))
     return Scored(str(path), prompt, name, value, find_events(listener, prompt, audio, rate) if listener else [])

@@ -1,6 +1,7 @@
 """Audio files in and out."""
 
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ FORMATS = ("wav", "flac", "ogg", "mp3")
 _MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 # libsndfile's Vorbis encoder overflows the stack when it is handed a long clip at once.
 _BLOCK = 1 << 16
+_SHORT_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_UNSTATED_LENGTH = 0x7FFF0000
 
 
 def check_format(file_format: str, sample_rate: int | None) -> None:
@@ -37,13 +40,19 @@ def encode(audio: np.ndarray, sample_rate: int, file_format: str) -> bytes:
             return buffer.getvalue()
 
 
-def read_audio(path: Path, channels: int = 1) -> tuple[np.ndarray, int]:
-    """A file's samples as [samples, channels], and its rate. With other channels, each is the mean of the file's."""
+def read_audio(path: Path, channels: int | None = 1) -> tuple[np.ndarray, int]:
+    """A file's samples as [samples, channels], and its rate.
+
+    Of other channels than the file's, each is their mean. None keeps stereo, and makes all else mono.
+    """
     try:
         with path.open("rb") as stream, soundfile.SoundFile(stream) as file:
             if file.frames > LONGEST_SECONDS * file.samplerate:
                 raise PlancriticError(f"{path} is longer than the limit of {LONGEST_SECONDS} s.")
             samples, rate = file.read(dtype="float32", always_2d=True), file.samplerate
+            # libsndfile reads as much of a wav as there is, and only logs the rest. A pipe's wav states no length.
+            if (short := _SHORT_DATA.search(file.extra_info)) and int(short[2]) < int(short[1]) < _UNSTATED_LENGTH:
+                raise PlancriticError(f"{path} is cut short: it has {short[2]} of {short[1]} bytes of audio.")
     except OSError as error:
         raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error
     except soundfile.LibsndfileError as error:
@@ -52,4 +61,5 @@ def read_audio(path: Path, channels: int = 1) -> tuple[np.ndarray, int]:
         raise PlancriticError(
             f"{path} holds no usable audio: it is under 10 ms long, or has samples that are not numbers."
         )
+    channels = channels or (2 if samples.shape[1] == 2 else 1)
     return samples if samples.shape[1] == channels else samples.mean(1, keepdims=True).repeat(channels, 1), rate

@@ -2,15 +2,12 @@
 
 import itertools
 import os
-import re
 from pathlib import Path
 
 from plancritic.audio.files import FORMATS, check_format
 from plancritic.clip import check_replaceable, record_path
 from plancritic.errors import PlancriticError
-from plancritic.files import check_writable, user_path
-
-_NAME_CHARACTERS = 48
+from plancritic.files import check_writable, slug, user_path
 
 
 class Destination:
@@ -43,12 +40,8 @@ class Destination:
             return self._file
         row, take = divmod(index, self._takes)
         parts = [f"{row + 1:0{max(len(str(self._rows)), 3)}}"] if self._rows else []
-        parts.append(self._file.stem if self._file else _slug(prompt))
+        parts.append(self._file.stem if self._file else slug(prompt))
         parts += [str(take + 1)] if self._takes > 1 else []
         copies = itertools.chain([""], (f"_{copy}" for copy in itertools.count(2)))
         paths = (self._folder / f"{'-'.join(parts)}{copy}.{self._format}" for copy in copies)
         return next(path for path in paths if not (os.path.lexists(path) or os.path.lexists(record_path(path))))
-
-
-def _slug(prompt: str) -> str:
-    return "-".join(re.findall(r"[^\W_]+", prompt.lower()))[:_NAME_CHARACTERS].strip("-") or "clip"

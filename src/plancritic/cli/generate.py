@@ -7,22 +7,26 @@ from typing import Annotated
 from typer import Argument, Option
 
 import plancritic
+from plancritic import builtin
 from plancritic.cli.shared import (
     MODELS,
     Avoid,
     Budget,
     Column,
+    Critic,
     Device,
     Guidance,
     Json,
     Precision,
     Reward,
+    Select,
     Temperature,
     TopK,
     TopP,
     report,
 )
 from plancritic.errors import PlancriticError
+from plancritic.files import user_path
 from plancritic.options import DURATION, Options
 from plancritic.plugins import is_code, stored_name
 from plancritic.terminal import progress_bar, say
@@ -37,9 +41,7 @@ def generate(
     file_format: Annotated[str | None, Option("--format", help="For a folder: wav, flac, ogg or mp3.")] = None,
     model: Annotated[str | None, Option(help=MODELS)] = None,
     reward: Reward = None,
-    critic: Annotated[
-        str | None, Option(help="A trained one's folder or hub id; listen, random, likelihood; state or transformer.")
-    ] = None,
+    critic: Critic = None,
     search: Annotated[
         str,
         Option(
@@ -48,7 +50,7 @@ def generate(
         ),
     ] = Options.search,
     budget: Budget = None,
-    select: Annotated[str, Option(help="What picks among the completed clips: reward or critic.")] = Options.select,
+    select: Select = Options.select,
     duration: Annotated[float | None, Option(help=f"Seconds in all; by default {DURATION}, after any opening.")] = None,
     continue_from: Annotated[
         Path | None,
@@ -63,6 +65,7 @@ def generate(
     guidance: Guidance = None,
     sample_rate: Annotated[int | None, Option(help="In Hz; by default the model's.")] = None,
     normalize: Annotated[str, Option(help="loudness, peak or none.")] = Options.normalize,
+    plot: Annotated[bool, Option("--plot", help="Draw the search, as CLIP.search.png beside the clip.")] = False,
     device: Device = "auto",
     precision: Precision = "auto",
     as_json: Json = False,
@@ -71,11 +74,11 @@ def generate(
     from plancritic.cli.destination import Destination
     from plancritic.clip import read_take
 
-    if continue_from and not os.path.exists(os.path.expanduser(continue_from)):
+    if continue_from and not user_path(continue_from).exists():
         raise PlancriticError(f"There is no file {continue_from}.")
     if take := continue_from and read_take(continue_from):
         prompt = take.prompt if prompt is None and prompts is None else prompt
-        model = model or stored_name(take.model, is_code(take.model), str(continue_from), "model")
+        model = model or _model_of(take.model, continue_from)
     if (prompt is None) == (prompts is None):
         raise PlancriticError("Give either a prompt, in quotes, or --prompts FILE.")
     if prompt is not None:
@@ -102,7 +105,7 @@ def generate(
     said: set[str] = set()
     with progress_bar() as show:
         for index, clip in enumerate(pipeline.stream(texts, options, show)):
-            path = clip.save(destination.path(index, clip.prompt))
+            path = clip.save(destination.path(index, clip.prompt), plot)
             details = [
                 f"seed {clip.seed}",
                 clip.search,
@@ -114,3 +117,12 @@ def generate(
             for note in (note for note in clip.notes if note not in said):
                 say(note)
                 said.add(note)
+
+
+def _model_of(recorded: str, record: Path) -> str:
+    """A record names a folder as it was typed, which may have been from the record's own folder or one above."""
+    stored_name(recorded, is_code(recorded), str(record), "model")
+    if recorded == builtin.NAME or os.path.exists(recorded):
+        return recorded
+    places = (folder / recorded for folder in user_path(record).resolve().parents)
+    return next((str(place) for place in places if place.exists()), recorded)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -18,6 +19,9 @@ Reward = Annotated[
 MODELS = "builtin; MusicGen, AudioGen or Siren by hub id or folder; or your module:name."
 Model = Annotated[str, Option(help=MODELS)]
 Avoid = Annotated[list[str] | None, Option(metavar="TEXT", help="A sound that counts against a clip. Repeatable.")]
+Critic = Annotated[
+    str | None, Option(help="A trained one's folder or hub id; listen, random, likelihood; state or transformer.")
+]
 Column = Annotated[str | None, Option(help="The file's column that holds the prompts.")]
 Budget = Annotated[int | None, Option(help="A search's candidate steps; by default 16 times the frames.")]
 Duration = Annotated[float, Option(help="Seconds.")]
@@ -27,6 +31,11 @@ TopP = Annotated[float | None, Option(help="1 turns it off.")]
 Guidance = Annotated[float | None, Option(help="Classifier-free guidance; 1 turns it off.")]
 Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Folder = Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="A rerun goes on from what is there.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Work on Ray: local, auto or a cluster's address.")]
+Workers = Annotated[int | None, Option(help="With --ray; by default one a GPU, or else one a machine.")]
+LlmModel = Annotated[str | None, Option(help="Needed if the API has several.")]
+Select = Annotated[str, Option(help="What picks among the completed clips: reward or critic.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a clip, and nothing else.")]
 
 

@@ -13,13 +13,17 @@ from plancritic.cli.shared import (
     Column,
     Device,
     Duration,
+    Folder,
     Guidance,
+    LlmModel,
     Model,
     Precision,
+    Ray,
     Reward,
     Temperature,
     TopK,
     TopP,
+    Workers,
 )
 from plancritic.errors import PlancriticError
 from plancritic.options import DURATION
@@ -28,10 +32,7 @@ from plancritic.terminal import printable
 if TYPE_CHECKING:
     from plancritic.critics.folder import CriticConfig
 
-Folder = Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="A rerun goes on from what is there.")]
 PerPrompt = Annotated[int, Option(help="Rollouts for each prompt.")]
-Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Collect on Ray: local, auto or a cluster's address.")]
-Workers = Annotated[int | None, Option(help="With --ray; by default one a GPU, or else one a machine.")]
 
 
 def prompts(
@@ -43,7 +44,7 @@ def prompts(
     llm: Annotated[
         str | None, Option(metavar="URL", help="An OpenAI-compatible API to write them. Key: PLANCRITIC_LLM_KEY.")
     ] = None,
-    llm_model: Annotated[str | None, Option(help="Needed if the API has several.")] = None,
+    llm_model: LlmModel = None,
     seed_phrases: Annotated[Path | None, Option(help="A file of sounds for the LLM to build on.")] = None,
     captions: Annotated[list[Path] | None, Option(help="A file of real captions to mix in. Repeatable.")] = None,
     column: Column = None,

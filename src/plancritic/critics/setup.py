@@ -72,4 +72,4 @@ def anchored(name: str) -> str:
 
 
 def anchored_reward(name: str) -> str:
-    return spell_reward(term._replace(source=anchored(term.source)) for term in parse_reward(name))
+    return spell_reward([term._replace(source=anchored(term.source)) for term in parse_reward(name)])

@@ -55,7 +55,7 @@ def makes_music(source: Repository) -> bool:
     if source.name.startswith("facebook/audiogen-"):  # Known without 4 GB of downloads.
         return False
     with source.reading():
-        return bool(Settings(source, _read(source, DECODER_FILE)["xp.cfg"]).get("solver", "") == "musicgen")
+        return Settings(source, _read(source, DECODER_FILE)["xp.cfg"]).makes_music
 
 
 def load_audiocraft(source: Repository, backend: Backend) -> ComposedGenerator:
@@ -77,6 +77,7 @@ def load_audiocraft(source: Repository, backend: Backend) -> ComposedGenerator:
             delays=settings.delays(),
             max_frames=int(settings.get("dataset.segment_duration") * codec.sample_rate / codec.hop),
             sampling=Sampling(),
+            reading="music" if settings.makes_music else "sounds",
             channels=2 if settings.get("interleave_stereo_codebooks.use", False) else 1,
         )
 

@@ -88,6 +88,10 @@ class Settings:
         if unknown := set(self.get(section)) - {*rules, *free}:
             raise self._source.error(f"has the setting {section}.{min(unknown)}, which is not supported")
 
+    @property
+    def makes_music(self) -> bool:
+        return bool(self.get("solver", "") == "musicgen")
+
     def check_decoder(self) -> None:
         self.require("lm_model", "transformer_lm")
         self.require_section("conditioners", {}, ("description", "args"))

@@ -33,7 +33,8 @@ class BuiltinGenerator(DelayedGenerator):
     max_frames = FRAMES
     context_frames = 8
     channels = 1
-    has_guidance = lists_in_turn = True
+    has_guidance = True
+    reading = "lists"
 
     def __init__(self, backend: Backend) -> None:
         load_text_encoder()

@@ -12,6 +12,7 @@ from plancritic.generators.interface import Window
 from plancritic.generators.stepping import Packed
 from plancritic.hub import Repository
 from plancritic.text.encoder import TextEncoder
+from plancritic.text.events import Reading
 
 
 class ComposedGenerator(DelayedGenerator):
@@ -27,6 +28,7 @@ class ComposedGenerator(DelayedGenerator):
         delays: Sequence[int],
         max_frames: int,
         sampling: Sampling,
+        reading: Reading,
         has_guidance: bool = True,
         channels: int = 1,
     ) -> None:
@@ -37,7 +39,7 @@ class ComposedGenerator(DelayedGenerator):
                 f"needs {self._codebooks} codebooks of {size}, and its codec has {codec.codebooks} of "
                 f"{codec.codebook_size}"
             )
-        self._text, self._codec, self.channels = text, codec, channels
+        self._text, self._codec, self.channels, self.reading = text, codec, channels, reading
         self.name, self.licence, self.max_frames = source.name, source.licence, max_frames
         self.sampling, self.has_guidance, self.context_frames = sampling, has_guidance, codec.context_frames
         self.sample_rate, self.frame_rate = codec.sample_rate, codec.sample_rate / codec.hop
@@ -47,7 +49,7 @@ class ComposedGenerator(DelayedGenerator):
         return []
 
     def window_states(self, prompt: str, window: Window) -> Tensor:
-        return self._text.states(window.prompt(prompt))
+        return self._text.states(window.prompt(prompt, self.reading))
 
     @torch.inference_mode()
     def encode(self, audio: Tensor) -> Tensor:

@@ -7,16 +7,18 @@ from torch import Tensor
 
 from plancritic.errors import PlancriticError
 from plancritic.generators.interface import Candidates, Encodes, Generator, Resumes, Window
+from plancritic.generators.own import own_generator
 
 _ROWS, _FRAMES, _CUT = 3, 24, 12
 
 
+@torch.no_grad()
 def check_generator(generator: Generator, prompts: Sequence[str] = ("a dog barks", "rain falls")) -> None:
     """Raises PlancriticError, naming the first promise that is broken. It needs two prompts that the generator takes.
 
     Give it one that runs in fp32: in half precision, rounding can make a clip depend on its batch.
     """
-    first, second = prompts
+    generator, (first, second) = own_generator(generator), prompts
     frames, extra, sampling = min(_FRAMES, generator.max_frames), generator.extra_steps, generator.sampling
     cut, steps, hop = min(_CUT, frames // 2), frames + extra, round(generator.sample_rate / generator.frame_rate)
 

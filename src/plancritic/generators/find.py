@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 import torch
 
@@ -12,16 +11,16 @@ from plancritic import builtin, checkpoint
 from plancritic.checkpoint import Checkpoint
 from plancritic.engine.backend import choose_backend
 from plancritic.engine.kernels import is_x86
-from plancritic.errors import PlancriticError
 from plancritic.files import Name, user_path
 from plancritic.generators import audiocraft, siren_manifest
 from plancritic.generators.builtin import BuiltinGenerator
 from plancritic.generators.interface import Generator
 from plancritic.generators.musicgen import load_musicgen
+from plancritic.generators.own import own_generator
 from plancritic.generators.siren import load_siren
 from plancritic.generators.siren_manifest import Manifest
 from plancritic.hub import Repository
-from plancritic.plugins import import_part, is_code, name_of
+from plancritic.plugins import import_part, is_code
 
 Model = Name | Generator
 
@@ -29,13 +28,13 @@ Model = Name | Generator
 def find_generator(model: Model, device: torch.device, precision: str) -> Callable[[], Generator]:
     """Check the name now, and give a function that loads the weights, which takes longer."""
     if not isinstance(model, str | os.PathLike):
-        return partial(_own, model, None)
+        return partial(own_generator, model)
     if (name := os.fspath(model)) == builtin.NAME:
         # Its weights are stored in fp16, and are too few to gain from a narrower type elsewhere.
         fastest = "fp16" if is_x86(device) else "fp32"
         return partial(BuiltinGenerator, choose_backend(device, fastest if precision == "auto" else precision))
     if is_code(name):
-        return partial(_own, import_part(name, "model"), name)
+        return partial(own_generator, import_part(name, "model"), name)
     backend, found = choose_backend(device, precision), _open(name)
     if isinstance(found, Manifest):
         return partial(load_siren, found, backend)
@@ -70,18 +69,3 @@ def _open(name: str) -> Manifest | Checkpoint | Repository:
 
 def _is_whole(folder: Path) -> bool:
     return any(form.is_whole(folder) for form in (checkpoint, audiocraft, siren_manifest))
-
-
-def _own(part: object, name: str | None) -> Generator:
-    """A user's generator, or a class or a function that makes one."""
-    is_maker = isinstance(part, type) or not hasattr(part, "start")
-    generator = part() if is_maker and callable(part) else part
-    if Generator not in type(generator).__mro__:
-        raise PlancriticError(f"The model '{name or name_of(part)}' is no plancritic.Generator, and makes none.")
-    if missing := [rate for rate in ("sample_rate", "frame_rate") if not hasattr(generator, rate)]:
-        raise PlancriticError(f"The model '{name or name_of(part)}' has no {missing[0]}.")
-    own = cast(Generator, generator)
-    if round(own.sample_rate / own.frame_rate, 6) % 1:
-        raise PlancriticError(f"The model '{name or name_of(part)}' must make a whole number of samples a frame.")
-    own.name = name or own.name or name_of(part)
-    return own

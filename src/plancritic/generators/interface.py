@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from plancritic.engine.backend import Backend
 from plancritic.engine.sampling import Sampling
-from plancritic.text.events import events_due
+from plancritic.text.events import Reading, events_due
 
 POOLED_STEPS = 16
 
@@ -63,7 +63,7 @@ class Generator(Protocol):
     backend: Backend = Backend(torch.device("cpu"), "fp32")
     sampling: Sampling = Sampling(guidance=1.0, top_k=0)  # the defaults
     has_guidance: bool = False
-    lists_in_turn: bool = False  # whether it makes "A, B" one after the other
+    reading: Reading = "sounds"  # how a prompt is shared among the windows of a long clip
     max_frames: int = sys.maxsize  # its window
     extra_steps: int = 0  # T frames take T + extra_steps steps
     # After this many frames, a slice of codes decodes about as it does within the whole; None if never.
@@ -102,9 +102,10 @@ class Window:
     def given_frames(self) -> int:
         return 0 if self.given is None else self.given.shape[-1]
 
-    def prompt(self, whole: str) -> str:
+    def prompt(self, whole: str, reading: Reading = "sounds") -> str:
         """The part of the prompt that its new frames should follow."""
-        return events_due(whole, (self.offset + self.given_frames) / self.span, (self.offset + self.frames) / self.span)
+        start, stop = self.offset + self.given_frames, self.offset + self.frames
+        return events_due(whole, start / self.span, stop / self.span, reading)
 
 
 @runtime_checkable

@@ -94,5 +94,6 @@ def load_musicgen(checkpoint: Checkpoint, backend: Backend) -> ComposedGenerator
             delays=delays,
             max_frames=min(_TRAINED_SECONDS * codec.sample_rate // codec.hop, lm.max_position_embeddings - max(delays)),
             sampling=_default_sampling(checkpoint),
+            reading="music",
             channels=lm.audio_channels,
         )

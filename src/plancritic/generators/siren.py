@@ -40,6 +40,7 @@ def load_siren(manifest: Manifest, backend: Backend) -> ComposedGenerator:
             delays=[0] * shape.codebooks,
             max_frames=settings["max_seq_len"],
             sampling=Sampling(guidance=1.0),
+            reading="sounds",
             has_guidance=False,
         )
 

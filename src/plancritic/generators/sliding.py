@@ -70,7 +70,9 @@ class SlidingCandidates:
         """Start the window after the codes `made` so far, the opening's among them."""
         generator, total, done = self._generator, self._opening + self._frames, 0 if made is None else made.shape[-1]
         assert isinstance(generator, Resumes)
-        first = max(min(done - int(_OVERLAP * generator.max_frames), total - generator.max_frames), 0)
+        first = max(done - int(_OVERLAP * generator.max_frames), 0)
+        if done == self._opening:  # It is read once for all rows, so they may as well hear as much as fits.
+            first = max(min(first, total - generator.max_frames), 0)
         self._earlier, given, seeds = None, None, self._seeds
         if made is not None:
             given = made[..., first:]

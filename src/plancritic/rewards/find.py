@@ -1,23 +1,26 @@
 """The choice of a reward: by name, as a user's own object, or as a weighted sum of those."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
+from numbers import Real
 from typing import Any
 
 import torch
 
 from plancritic import builtin
 from plancritic.checkpoint import Checkpoint
+from plancritic.errors import PlancriticError
 from plancritic.files import Name
 from plancritic.plugins import import_part, name_of
 from plancritic.rewards.builtin import BuiltinScorer
 from plancritic.rewards.clap import Clap
 from plancritic.rewards.embedding import DEFAULT_CLAP, CosineReward
 from plancritic.rewards.events import EventReward
-from plancritic.rewards.function import Function, FunctionReward
 from plancritic.rewards.interface import Reward, Scorer
 from plancritic.rewards.names import Term, parse_reward
+from plancritic.rewards.own import Function, OwnReward
 from plancritic.rewards.sums import weighted_sum
 
 AnyReward = Name | Function | Reward | Mapping[Any, float]
@@ -45,6 +48,8 @@ def find_reward(reward: AnyReward | None, for_builtin: bool, device: torch.devic
     def terms(part: AnyReward | None, weight: float) -> Iterator[tuple[float, Callable[[], Reward]]]:
         if isinstance(part, Mapping):
             for inner, share in part.items():
+                if not (isinstance(share, Real) and math.isfinite(share)):
+                    raise PlancriticError(f"A reward's weight must be a number, not {share!r}.")
                 yield from terms(inner, weight * float(share))
         elif part is None or isinstance(part, str | os.PathLike):
             parsed = parse_reward(os.fspath(part)) if part else [Term(1, "", "")]
@@ -57,5 +62,5 @@ def find_reward(reward: AnyReward | None, for_builtin: bool, device: torch.devic
 
 
 def _own(part: Any, name: str) -> Reward:
-    part = part() if isinstance(part, type) else part
-    return part if isinstance(part, Reward) else FunctionReward(part, name)
+    is_loaded = isinstance(part, Reward) and type(part).__module__.startswith("plancritic.")
+    return part if is_loaded else OwnReward(part, name)

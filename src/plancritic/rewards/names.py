@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from plancritic.errors import PlancriticError
 from plancritic.plugins import is_code
 
 KINDS = ("cosine", "events")
-_TERM = re.compile(r"(-(?:\s+|(?=[\d.]+\s*\*)))?(?:(\d+\.?\d*(?:e-\d+)?|\.\d+)\s*\*\s*)?([^*]+)")
+# Quotation marks keep a folder's + or - from parting it.
+_JOINT = re.compile(r'(?:\s*\+\s*|\s+(?=-(?:\s|[\d.]+\s*\*)))(?=[^"]*(?:"[^"]*"[^"]*)*$)')
+_TERM = re.compile(r'(-(?:\s+|(?=[\d.]+\s*\*)))?(?:(\d+\.?\d*(?:e-\d+)?|\.\d+)\s*\*\s*)?((?:[^*"]|"[^"]*")+)')
 
 
 class Term(NamedTuple):
@@ -28,17 +30,20 @@ def parse_reward(name: str) -> list[Term]:
     if os.path.exists(os.path.expanduser((whole := _term(1, name)).source)):  # A folder's name may hold anything.
         return [whole]
     terms = []
-    for text in re.split(r"\s*\+\s*|\s+(?=-\s)", name.strip()):
+    for text in _JOINT.split(name.strip()):
         if not (match := _TERM.fullmatch(text)):
             raise PlancriticError(f"Cannot read the reward '{name}'. Write a sum like '0.7*events + 0.3*cosine'.")
-        terms.append(_term(float(match[2] or 1) * (-1 if match[1] else 1), match[3]))
+        terms.append(_term(float(match[2] or 1) * (-1 if match[1] else 1), match[3].replace('"', "")))
     return terms
 
 
-def spell_reward(terms: Iterable[Term]) -> str:
-    return " + ".join(
-        f"{weight:.12g}*" * (weight != 1) + ":".join(filter(None, [kind, source])) for weight, kind, source in terms
-    )
+def spell_reward(terms: Sequence[Term]) -> str:
+    spelled = []
+    for weight, kind, source in terms:
+        text, stands_alone = ":".join(filter(None, [kind, source])), len(terms) == 1 and weight == 1
+        text = f'"{text}"' if re.search(r"[+*]|\s-", text) and not stands_alone else text
+        spelled.append(f"{weight:.12g}*" * (weight != 1) + text)
+    return " + ".join(spelled)
 
 
 def names_code(name: str) -> bool:

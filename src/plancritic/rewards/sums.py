@@ -17,8 +17,8 @@ Terms = Sequence[tuple[float, Reward]]
 class _Sum:
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
-        self.name = spell_reward(Term(weight, "", reward.name) for weight, reward in terms)
-        self.fingerprint = spell_reward(Term(weight, "", reward_fingerprint(reward)) for weight, reward in terms)
+        self.name = spell_reward([Term(weight, "", reward.name) for weight, reward in terms])
+        self.fingerprint = repr([(float(weight), reward_fingerprint(reward)) for weight, reward in terms])
 
     def check(self, prompt: str) -> None:
         for _, reward in self.terms:
@@ -79,6 +79,13 @@ def first_embedding(reward: Reward | None) -> EmbeddingReward | None:
     if isinstance(reward, _ScoreSum):
         return next(filter(None, (first_embedding(term) for _, term in reward.terms)), None)
     return reward if isinstance(reward, EmbeddingReward) else None
+
+
+def scorers_of(reward: Reward) -> set[str]:
+    """The fingerprints of all that it listens with."""
+    if isinstance(reward, _ScoreSum):
+        return {scorer for _, term in reward.terms for scorer in scorers_of(term)}
+    return {reward.scorer.fingerprint if isinstance(reward, EmbeddingReward) else reward_fingerprint(reward)}
 
 
 def avoiding(reward: Reward, texts: Sequence[str]) -> Reward:

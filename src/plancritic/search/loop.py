@@ -1,5 +1,6 @@
 """The stage loop behind every search: advance, judge, choose survivors, fork."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,12 +14,24 @@ from plancritic.critics.interface import Critic, Job
 from plancritic.critics.listen import ListenCritic
 from plancritic.search.strategies import Stage
 
+_WORST = 1e30
+
+
+@dataclass(frozen=True)
+class Cut:
+    """One judgement of a prompt's candidates. The next one's candidate i descends from this one's `parents[i]`."""
+
+    step: int
+    values: list[float]
+    parents: list[int]
+
 
 @dataclass(frozen=True)
 class Winner:
     codes: Tensor  # [K, T]
     audio: Tensor  # [channels, samples]
     score: float | None
+    history: list[Cut]  # The last is the reward's, whose one parent is the winner.
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,7 @@ def run_search(job: Job, stages: Sequence[Stage], critic: Critic, on_tokens: Cal
     previous = torch.zeros(prompts, stages[0].rows)
     candidates = job.start(stages[0].rows)
     tokens, step, decode_seconds = 0, 0, 0.0
+    histories: list[list[Cut]] = [[] for _ in job.prompts]
     for stage, following in zip(stages, [*stages[1:], None], strict=True):
         started = time.perf_counter()
         if stage.end > step:
@@ -49,6 +63,7 @@ def run_search(job: Job, stages: Sequence[Stage], critic: Critic, on_tokens: Cal
                 parents = _best(values, stage.keep, following.rows)
             else:
                 parents = _resample((values - previous) / stage.tau, streams)
+            _note(histories, step, values, parents)
             previous, rows = values.gather(1, parents), _flat(parents, stage.rows)
             candidates.select(rows)
             critic.select(rows)
@@ -56,13 +71,19 @@ def run_search(job: Job, stages: Sequence[Stage], critic: Critic, on_tokens: Cal
                 listener.select(rows)
     if (last := stages[-1]).keep < last.rows:
         values = _nan_last(judge.values(candidates)).view(prompts, -1)
-        codes = codes[_flat(_best(values, last.keep, last.keep), last.rows)]
+        _note(histories, step, values, finalists := _best(values, last.keep, last.keep))
+        codes = codes[_flat(finalists, last.rows)]
     del candidates  # Frees the cache for the codec.
-    return Outcome(_rank(job, codes), tokens, decode_seconds)
+    return Outcome(_rank(job, codes, histories), tokens, decode_seconds)
+
+
+def _note(histories: list[list[Cut]], step: int, values: Tensor, parents: Tensor) -> None:
+    for history, own, chosen in zip(histories, values.where(values.abs() < _WORST, torch.nan), parents, strict=True):
+        history.append(Cut(step, own.tolist(), chosen.tolist()))
 
 
 def _nan_last(values: Tensor) -> Tensor:
-    return values.float().nan_to_num(-1e30, posinf=1e30, neginf=-1e30)
+    return values.float().nan_to_num(-_WORST, posinf=_WORST, neginf=-_WORST)
 
 
 def _flat(parents: Tensor, rows: int) -> Tensor:
@@ -82,17 +103,23 @@ def _resample(log_weights: Tensor, streams: Sequence[np.random.Generator]) -> Te
     return torch.searchsorted(mass, marks * mass[:, -1:])
 
 
-def _rank(job: Job, codes: Tensor) -> list[Winner]:
+def _rank(job: Job, codes: Tensor, histories: list[list[Cut]]) -> list[Winner]:
     """Each prompt's best completed clip by the reward, holding only the best audio so far."""
-    best: dict[int, tuple[float, Winner]] = {}
-    row = 0
+    scores, best_audio = [torch.empty(0) for _ in histories], {}
     for index, audio in job.decode(codes):
-        scores = torch.full((len(audio),), torch.nan)
+        new = torch.full((len(audio),), torch.nan)
         if job.reward:
-            scores = job.reward.score(job.prompts[index], audio, job.generator.sample_rate, job.duration)
-        value, top = _nan_last(scores).max(0)
-        if index not in best or value > best[index][0]:
-            score = float(scores[top]) if scores[top].isfinite() else None
-            best[index] = float(value), Winner(codes[row + int(top)].clone(), audio[top].clone(), score)
-        row += len(audio)
-    return [winner for _, winner in best.values()]
+            new = job.reward.score(job.prompts[index], audio, job.generator.sample_rate, job.duration)
+        scores[index] = torch.cat([scores[index], new])
+        if (top := int(_nan_last(scores[index]).argmax()) - len(scores[index]) + len(new)) >= 0:
+            best_audio[index] = audio[top].clone()
+    values = _nan_last(torch.stack(scores))
+    _note(histories, job.steps, values, tops := values.argmax(1, keepdim=True))
+    return [
+        Winner(codes[row].clone(), best_audio[index], _finite(history[-1].values[history[-1].parents[0]]), history)
+        for index, (row, history) in enumerate(zip(_flat(tops, values.shape[1]), histories, strict=True))
+    ]
+
+
+def _finite(value: float) -> float | None:
+    return None if math.isnan(value) else value

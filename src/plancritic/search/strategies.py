@@ -71,13 +71,13 @@ def plan_search(
     """The budget sizes `auto` and `tree`, and caps the others. A delay's extra steps come on top.
 
     A trained critic may say what `auto` is at the default budget, and can judge only every `interval` steps.
-    Given the generator's `window`, a longer clip has as many cuts in each window as a clip of that length.
+    Given the generator's `window`, `auto` cuts as often in each window of a longer clip as in a clip of that length.
     """
     name, clips = _tidy(search), DEFAULT_CLIPS if budget is None else budget // frames
     if (is_auto := name == "auto") and auto:
         name = scale_search(auto, frames, clips, interval)
     elif name in _STAGES:
-        name = default_search(min(frames, window or frames), clips, interval, _STAGES[name])
+        name = default_search(min(frames, window) if window and is_auto else frames, clips, interval, _STAGES[name])
     plan = Plan(name, tuple(_lay_out(name, frames + extra_steps)), is_auto)
     needed = plan.tokens - next(stage.rows for stage in plan.stages if stage.end == frames + extra_steps) * extra_steps
     if budget is not None and needed > budget:

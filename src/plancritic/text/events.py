@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Literal
 
-from plancritic.text.phrases import Phrase, cut_phrases
+from plancritic.text.phrases import Phrase, cut_at_then, cut_phrases
 
+# What parts a prompt into turns: for music, words such as "then"; for sounds, any word or mark of order; or commas too.
+Reading = Literal["music", "sounds", "lists"]
 _IN_TURN = {"first", "next", "before", "after", "earlier"}
 
 
@@ -47,18 +50,21 @@ def split_events(prompt: str) -> list[Event]:
     return [Event(text, turn) for turn, texts in enumerate(turns) for text in texts]
 
 
-def turn_texts(prompt: str, lists_in_turn: bool = False) -> list[str]:
-    """A prompt for each turn. Without a word such as "then", a list is one turn: "jazz, piano, soft drums"."""
-    if not (lists_in_turn or any(phrase.links & _IN_TURN for phrase in cut_phrases(prompt))):
-        return [prompt]
-    turns = groupby(split_events(prompt), lambda event: event.turn)
-    texts = [" while ".join(event.text for event in events) for _, events in turns]
+def turn_texts(prompt: str, reading: Reading) -> list[str]:
+    """A prompt for each turn. Only the built-in model takes a list, such as "jazz, piano, soft drums", as turns."""
+    texts = []
+    for stretch in [prompt] if reading == "lists" else cut_at_then(prompt):
+        is_ordered = any(phrase.links & {*_IN_TURN, "stop"} for phrase in cut_phrases(stretch))
+        turns = groupby(split_events(stretch), lambda event: event.turn)
+        parts = [" while ".join(event.text for event in events) for _, events in turns]
+        splits = reading == "lists" or (reading == "sounds" and is_ordered)
+        texts += parts if splits and len(parts) > 1 else [stretch] * bool(parts)
     return texts if len(texts) > 1 else [prompt]
 
 
-def events_due(prompt: str, start: float, stop: float) -> str:
+def events_due(prompt: str, start: float, stop: float, reading: Reading = "sounds") -> str:
     """The prompt for a stretch of a clip, from 0 to 1, of which each turn has an equal share."""
-    turns = turn_texts(prompt)
+    turns = turn_texts(prompt, reading)
     share = 1 / len(turns)
     # A turn that is all but over must not begin again.
     least = 0.99 * min(share / 2, (stop - start) / 4)

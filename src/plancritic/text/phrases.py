@@ -7,6 +7,7 @@ _AMOUNT = r"(?:an? |some |one |two |three |several |[\d.]+ ?)?(?:few |couple of 
 _PAUSE = rf"{_AMOUNT}(?:while|pause|moments?|seconds?|secs?|bit|time|silence)"
 _IS = r"(?:(?:which |that )?(?:is|are|was|were) )?"
 _SOON = r"(?:(?:soon|shortly|right|just|immediately) )?"
+_TIME_OF_DAY = r"(?:midnight|noon|dark|dawn|dusk|sunrise|sunset|hours|work|school|bed|bedtime)\b"
 # "After that, rain", but not "after that dog barks".
 _THAT = (
     r"(?:which|it(?=[,.;]|$)|th(?:at|is)(?=[,.;]|$| (?:an?|the|some\w*|there)\b)|"
@@ -26,8 +27,8 @@ _CONNECTIVES = {
         r"until|till|preced(?:es?|ing)|(?:giv(?:es?|ing) way|lead(?:s|ing)) to|(?:turn|fad)(?:e?s|ing) into|"
         rf"(?:end|finish)(?:e?s|ing)? (?:with|in)|{_IS}interrupted by|to finish(?=,)|(?:second|third|last)(?:ly)?(?=,)"
     ),
-    "before": rf"{_SOON}(?:before|prior to)",
-    "after": rf"{_SOON}after|following|follows?|as soon as|(?<!at )once(?= (?:an?|the|some\w*) )",
+    "before": rf"{_SOON}(?:before|prior to)(?! {_TIME_OF_DAY})",
+    "after": rf"{_SOON}after(?! {_TIME_OF_DAY})|following|follows?|as soon as|(?<!at )once(?= (?:an?|the|some\w*) )",
     "absent": r"without(?: any)?|(?:with |but |and )?(?:no|not)",
     "together": (
         r"(?<!for a )(?:while|whilst)|as well as|as|when|during|meanwhile|"
@@ -46,6 +47,9 @@ _BOUNDARY = re.compile(
 _TRAILING = {"first": "earlier", "before": "earlier", "earlier": "earlier", "after": "next", "next": "next"}
 _TRAILING["together"] = "all together"
 _CLAUSE_END = re.compile(r"\s*(?:[,.;!?\n]|$|and\b|then\b)", re.IGNORECASE)
+_LOOSE_ENDS = re.compile(
+    r"^(?:[\s,.;]|and\b|first(?:ly)?\b)+|(?<![\s,.;])(?:[\s,.;]+(?:and|but))?[\s,.;]*$", re.IGNORECASE
+)
 _FILLER = re.compile(r"^(?:(?:(?:in )?comes?|there(?:'s| is| are)|(?:you|we|i) (?:can )?hear)\b\s*)+", re.IGNORECASE)
 # Words for how, when or where, which make no event on their own.
 _CIRCUMSTANCE = (
@@ -97,6 +101,14 @@ def cut_phrases(prompt: str) -> list[Phrase]:
             links.add("next" if kind == "after" and _CLAUSE_END.match(prompt, end) else kind)
         position = end
     return phrases
+
+
+def cut_at_then(prompt: str) -> list[str]:
+    """The stretches of a prompt between words such as "then", each in its own words."""
+    cuts = [found for found in _BOUNDARY.finditer(prompt) if found.lastgroup == "next" or found[0][-1] in ">→"]
+    edges = zip([0, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), None], strict=True)
+    stretches = (_LOOSE_ENDS.sub("", prompt[start:stop]) for start, stop in edges)
+    return [stretch for stretch in stretches if stretch]
 
 
 def _continues(previous: str, text: str) -> bool:

@@ -23,6 +23,11 @@ class Caption(NamedTuple):
     prompt: str
     clip: str | None = None  # the recording that it describes, where the file names one
 
+    @property
+    def own_id(self) -> str | None:
+        """The clip's id as its file has it."""
+        return self.clip and re.sub(r"^.*:(?=\d+$)", "", self.clip)
+
 
 def check_prompt(prompt: object) -> None:
     if not isinstance(prompt, str):

@@ -1,4 +1,4 @@
-"""Collectors on Ray. Shards come back to the process that asked, so the machines need share no disk."""
+"""Workers on Ray. Results come back to the process that asked, so the machines need share no disk."""
 
 import logging
 import os
@@ -6,7 +6,7 @@ import secrets
 import site
 import tempfile
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,6 @@ from plancritic.errors import PlancriticError
 from plancritic.extras import import_extra
 from plancritic.options import check_number
 from plancritic.terminal import say
-from plancritic.training.collector import Collector, Facts, Source
-from plancritic.training.store import Store
 
 _QUIET_SECONDS = 120
 _LOSSES_IN_A_ROW = 3  # for each worker
@@ -29,54 +27,48 @@ _PRIVATE |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 class _Worker:
-    def load(self, source: Source, threads: int) -> None:
+    def load(self, make: Callable[[], object], threads: int) -> None:
         torch.set_num_threads(threads)
-        self._collector = Collector(source)
+        self._held = make()
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._collector, method)(*arguments)
+        return getattr(self._held, method)(*arguments)
 
 
 class Cluster:
-    """Work goes only to a worker that has loaded, so a machine that never returns holds nothing up."""
+    """Each worker holds an object from `make`. A call is the name of one of its methods, and the arguments.
 
-    def __init__(self, ray: Any, source: Source, workers: int | None) -> None:
+    Work goes only to a worker that has loaded, so a machine that never returns holds nothing up.
+    """
+
+    def __init__(self, ray: Any, make: Callable[[], object], device: str, workers: int | None) -> None:
         resources = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        gpus = 0 if source.device == "cpu" else int(sum(node.get("GPU", 0) for node in resources))
+        gpus = 0 if device == "cpu" else int(sum(node.get("GPU", 0) for node in resources))
         cores = [int(node["CPU"]) for node in resources if node.get("GPU") or not gpus]
         if not cores:
             raise PlancriticError("The Ray cluster has no machine that can take work yet.")
         self.workers = check_number("workers", workers or gpus or len(cores), int, 1, gpus or sum(cores))
         self._threads = max(min(cores) // -(-self.workers // len(cores)), 1)
         self._worker = ray.remote(num_cpus=1 if gpus else self._threads, num_gpus=min(gpus, 1))(_Worker)
-        self._ray, self._source, self._losses = ray, source, 0
+        self._ray, self._make, self._losses = ray, make, 0
         self._idle: list[Any] = []
         self._loading: dict[Any, Any] = {}
         for _ in range(self.workers):
             self._add_worker()
 
-    def facts(self) -> Facts:
-        return self._once("facts")
-
-    def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
-        return self._once("refusals", prompts)
-
-    def measure(self, prompts: Sequence[str], per_prompt: int) -> tuple[float, float]:
-        return self._once("measure", prompts, per_prompt)
-
-    def fill_all(self, store: Store, shards: Sequence[int]) -> Iterator[tuple[int, bytes]]:
-        shared = self._ray.put(store)
-        return ((call[-1], content) for call, content in self._run([("fill", shared, shard) for shard in shards]))
-
-    def _once(self, *call: Any) -> Any:
-        ((_, result),) = self._run([call])
+    def once(self, *call: Any) -> Any:
+        ((_, result),) = self.run([call])
         return result
+
+    def share(self, argument: Any) -> Any:
+        """A large argument of many calls, to be sent once."""
+        return self._ray.put(argument)
 
     def _add_worker(self) -> None:
         worker = self._worker.remote()
-        self._loading[worker.load.remote(self._source, self._threads)] = worker
+        self._loading[worker.load.remote(self._make, self._threads)] = worker
 
-    def _run(self, calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    def run(self, calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[tuple[Any, ...], Any]]:
         waiting, errors = deque(calls), self._ray.exceptions
         running: dict[Any, tuple[Any, tuple[Any, ...]]] = {}
         while waiting or running:
@@ -114,7 +106,7 @@ class Cluster:
 
 
 @contextmanager
-def cluster(source: Source, address: str, workers: int | None) -> Iterator[Cluster]:
+def cluster(make: Callable[[], object], device: str, address: str, workers: int | None) -> Iterator[Cluster]:
     """`address` is "local" for a new cluster on this machine, or whatever `ray.init` takes."""
     with ExitStack() as stack:
         if address == "local":
@@ -129,7 +121,7 @@ def cluster(source: Source, address: str, workers: int | None) -> Iterator[Clust
                     ray.init(address, logging_level=logging.ERROR)
             except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
                 raise PlancriticError(f"Cannot join a Ray cluster at '{address}': {error}") from error
-        yield Cluster(ray, source, workers)
+        yield Cluster(ray, make, device, workers)
 
 
 def _start_here(ray: Any, home: Path) -> None:

@@ -1,7 +1,8 @@
 """`rollouts()`: fills a store, here or on Ray, and goes on from where an earlier run stopped."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
 from plancritic import builtin
@@ -13,8 +14,9 @@ from plancritic.rewards.find import AnyReward
 from plancritic.search.strategies import MOST_ROWS
 from plancritic.terminal import progress_bar, say
 from plancritic.text.prompts import captions_of
-from plancritic.training.collector import CPU_ROWS, Collecting, Collector, Source
+from plancritic.training.collector import CPU_ROWS, Collector, Source
 from plancritic.training.store import Store
+from plancritic.training.workers import Workers, open_workers
 
 _SHARD_SIZE = 512
 
@@ -53,19 +55,13 @@ def rollouts(
     return folder
 
 
-def open_collector(source: Source, ray: str | None, workers: int | None) -> AbstractContextManager[Collecting]:
-    if not ray:
-        if workers is not None:
-            raise PlancriticError("--workers needs --ray, as 'local' or a cluster's address.")
-        return nullcontext(Collector(source))
-    from plancritic.training.cluster import cluster
-
-    return cluster(source, ray, workers)
+def open_collector(source: Source, ray: str | None, workers: int | None) -> AbstractContextManager[Workers]:
+    return open_workers(partial(Collector, source), source.device, ray, workers)
 
 
-def usable_prompts(collector: Collecting, prompts: Sequence[str]) -> list[str]:
+def usable_prompts(collector: Workers, prompts: Sequence[str]) -> list[str]:
     """Those that the model and the reward accept. Real captions often ask for more than a small model knows."""
-    refusals = collector.refusals(prompts)
+    refusals = collector.once("refusals", prompts)
     usable = [prompt for index, prompt in enumerate(prompts) if index not in refusals]
     first = next(iter(refusals.values()), "")
     if not usable:
@@ -77,22 +73,23 @@ def usable_prompts(collector: Collecting, prompts: Sequence[str]) -> list[str]:
 
 def fill_store(
     folder: Path,
-    collector: Collecting,
+    collector: Workers,
     prompts: Sequence[str],
     per_prompt: int,
     seed: int,
     progress: bool,
     shard_size: int | None = None,
 ) -> Store:
-    facts = collector.facts()
+    facts = collector.once("facts")
     # A shard is at least a full batch. A CPU's grow only with the store, because a kill loses one shard's work.
     on_cpu = min(max(len(prompts) * per_prompt // 64, CPU_ROWS), _SHARD_SIZE)
     shard_size = shard_size or (on_cpu if facts.on_cpu else _SHARD_SIZE)
     store = Store.create(folder, facts.setup, prompts, per_prompt, seed, shard_size)
     missing = sorted(set(store.shards) - set(store.finished()))
     total, done = sum(len(store.indices(shard)) for shard in missing), 0
+    shared = collector.share(store)
     with progress_bar(progress, "Rollouts") as show:
-        for shard, content in collector.fill_all(store, missing):
+        for (*_, shard), content in collector.run([("fill", shared, shard) for shard in missing]):
             write_whole({store.path(shard): content})
             done += len(store.indices(shard))
             show(done / total)

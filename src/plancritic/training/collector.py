@@ -1,27 +1,27 @@
 """Samples and scores the rollouts of a shard."""
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from plancritic.critics.interface import Job
-from plancritic.critics.setup import Setup, anchored, anchored_reward
+from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
 from plancritic.generators.find import Model
-from plancritic.generators.interface import ShowsStates
+from plancritic.generators.interface import LendsLayers, ShowsStates
 from plancritic.options import Options
 from plancritic.pipeline import load
 from plancritic.rewards.embedding import DEFAULT_CLAP, EmbeddingReward
 from plancritic.rewards.find import AnyReward
 from plancritic.rewards.sums import first_embedding
 from plancritic.training.store import Store
+from plancritic.training.workers import portable
 
 # More rows gain a CPU nothing once the weights are read once for this many.
 CPU_ROWS = 64
@@ -48,9 +48,7 @@ class Source:
             raise PlancriticError("Rollouts need a reward: it is what a critic learns to foresee.")
         if options.temperature == 0 or options.top_k == 1:
             raise PlancriticError("Greedy rollouts of a prompt are all alike, which leaves a critic nothing to rank.")
-        model = anchored(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
-        reward = anchored_reward(os.fspath(reward)) if isinstance(reward, str | os.PathLike) else reward
-        return cls(model, reward, str(device), precision, replace(options, search="sample", budget=None))
+        return cls(*portable(model, reward), str(device), precision, replace(options, search="sample", budget=None))
 
 
 class Facts(NamedTuple):
@@ -59,26 +57,7 @@ class Facts(NamedTuple):
     on_cpu: bool
 
 
-class Collecting(Protocol):
-    """A `Collector`, or a cluster of them."""
-
-    workers: int
-
-    def facts(self) -> Facts: ...
-
-    def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
-        """Why each prompt that cannot be used cannot, by its index."""
-
-    def measure(self, prompts: Sequence[str], per_prompt: int) -> tuple[float, float]:
-        """The seconds and the bytes that a rollout takes on one worker, from a batch of the first prompts."""
-
-    def fill_all(self, store: Store, shards: Sequence[int]) -> Iterator[tuple[int, bytes]]:
-        """Each shard's file, in any order."""
-
-
 class Collector:
-    workers = 1
-
     def __init__(self, source: Source) -> None:
         self.pipeline = load(
             source.model, reward=source.reward, critic="listen", device=source.device, precision=source.precision
@@ -94,24 +73,24 @@ class Collector:
         return Facts(Setup.of(self._job), self._job.frames, self._job.generator.backend.device.type == "cpu")
 
     def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
-        refusals = {}
-        for index, prompt in enumerate(prompts):
-            try:
-                self.pipeline.check(prompt)
-            except PlancriticError as error:
-                refusals[index] = str(error)
-        return refusals
+        return self.pipeline.refusals(prompts)
+
+    def check_kind(self, kind: str, prompt: str) -> None:
+        """Refuse a kind of critic that could not learn from these rollouts."""
+        generator = self._job.generator
+        candidates = replace(self._job, prompts=[prompt], seeds=[0]).start(1)
+        if not (isinstance(candidates, ShowsStates) if kind == "state" else isinstance(generator, LendsLayers)):
+            lacks = "hidden states" if kind == "state" else "layers"
+            raise PlancriticError(f"The model '{generator.name}' shows no {lacks}, which a {kind} critic needs.")
 
     def measure(self, prompts: Sequence[str], per_prompt: int) -> tuple[float, float]:
+        """The seconds and the bytes that a rollout takes, from a batch of the first prompts."""
         for count in (1, min(_prompts_at_once(self._job, per_prompt), _MEASURED_PROMPTS, len(prompts))):
             started = time.perf_counter()
             columns = collect(replace(self._job, prompts=prompts[:count], seeds=range(count)), per_prompt)
             if (seconds := time.perf_counter() - started) > _SLOW_SECONDS:
                 break
         return seconds / (count * per_prompt), sum(column[0].nbytes for column in columns.values())
-
-    def fill_all(self, store: Store, shards: Sequence[int]) -> Iterator[tuple[int, bytes]]:
-        return ((shard, self.fill(store, shard)) for shard in shards)
 
     def fill(self, store: Store, shard: int) -> bytes:
         """A prompt's rollouts are the candidates of a `best-of` search with its seed."""
@@ -148,6 +127,7 @@ def _prompts_at_once(job: Job, per_prompt: int) -> int:
     return max(min(fitting, CPU_ROWS // per_prompt) if backend.device.type == "cpu" else fitting, 1)
 
 
+@torch.no_grad()
 def collect(job: Job, rows: int) -> dict[str, np.ndarray]:
     """The columns of `rows` rollouts for each of the job's prompts."""
     candidates = job.start(rows)

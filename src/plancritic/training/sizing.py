@@ -10,8 +10,8 @@ from plancritic.errors import PlancriticError
 from plancritic.text.prompts import Caption
 from plancritic.training import synthesis
 from plancritic.training.collection import usable_prompts
-from plancritic.training.collector import Collecting
 from plancritic.training.holdout import distinct, hold_out
+from plancritic.training.workers import Workers
 
 ROLLOUTS, TRAINING, TRIAL = 0.6, 0.2, 0.2  # shares of the time
 _FEWEST_PROMPTS, _MOST_PROMPTS, _MOST_TRIAL_PROMPTS = 4, 50_000, 200
@@ -22,13 +22,14 @@ _CONTENDERS = 6
 class Request:
     model: str | None  # whose grammar is used; a generator that is passed as an object has none
     captions: list[Caption] | None
+    kind: str
     hours: float
     per_prompt: int
     clips: int  # the trial's budget
     seed: int
 
 
-def size_fit(request: Request, collector: Collecting, folder: Path) -> tuple[list[str], list[str], str]:
+def size_fit(request: Request, collector: Workers, folder: Path) -> tuple[list[str], list[str], str]:
     """The prompts to train on, those of the trial, and the forecast in words."""
 
     def usable(count: int) -> list[Caption]:
@@ -37,7 +38,8 @@ def size_fit(request: Request, collector: Collecting, folder: Path) -> tuple[lis
         return distinct(caption for caption in captions if caption.prompt in accepted)
 
     captions, total = usable(64), 3600 * request.hours
-    alone, size = collector.measure([caption.prompt for caption in captions], request.per_prompt)
+    collector.once("check_kind", request.kind, captions[0].prompt)
+    alone, size = collector.once("measure", [caption.prompt for caption in captions], request.per_prompt)
     seconds = alone / collector.workers
     if not request.captions:
         count = min(max(int(total * ROLLOUTS / (seconds * request.per_prompt)), _FEWEST_PROMPTS), _MOST_PROMPTS)

@@ -1,0 +1,123 @@
+"""Makes the clips of an evaluation's searches, here or on Ray."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from typing import Any
+
+import psutil
+import torch
+
+from plancritic.clip import Clip
+from plancritic.critics.find import find_trained
+from plancritic.critics.setup import Setup
+from plancritic.engine.kernels import release_freed_memory
+from plancritic.errors import PlancriticError
+from plancritic.evaluation.comparison import choose_baseline
+from plancritic.evaluation.folder import Evaluation, System, system_key
+from plancritic.fingerprint import prompt_key
+from plancritic.generators.find import Model
+from plancritic.options import SEEDS, Options
+from plancritic.pipeline import Pipeline, load
+from plancritic.rewards.find import AnyReward
+from plancritic.training.workers import Workers
+
+_POLL_SECONDS = 0.01
+
+
+class Maker:
+    """What each worker holds. A critic is named by its place among the `critics`."""
+
+    def __init__(
+        self, model: Model, reward: AnyReward | None, critics: Sequence[str | None], device: str, precision: str
+    ) -> None:
+        self._loaded = loaded = load(model, reward=reward, critic="listen", device=device, precision=precision)
+        self._pipelines = [Pipeline(loaded.generator, loaded.reward, name) for name in critics]
+
+    def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
+        return self._loaded.refusals(prompts)
+
+    def describe(self, critic: int, options: Options, prompts: Sequence[str]) -> System:
+        job, guidance = self._pipelines[critic].lay_out(options)
+        setup, plan = Setup.of(job), guidance.plan
+        judged_by = guidance.critic if plan.needs_critic else None
+        if trained := find_trained(judged_by) if judged_by else None:
+            known = trained.prompt_keys()
+            if seen := [prompt for prompt in prompts if prompt_key(prompt) in known]:
+                raise PlancriticError(
+                    f"The critic '{judged_by}' was trained on {len(seen)} of these prompts, such as \"{seen[0]}\". "
+                    "Evaluate it on others."
+                )
+        settings: dict[str, Any] = {"model": setup.model, "reward": setup.reward, "search": plan.name}
+        settings |= {
+            "critic": judged_by,
+            "select": options.select,
+            "duration": setup.duration,
+            **asdict(setup.sampling),
+        }
+        settings["precision"] = job.generator.backend.precision
+        # Weights are known by what they are, wherever they lie.
+        weights = {"model": setup.model_fingerprint, "reward": setup.reward_fingerprint}
+        weights["critic"] = repr((trained.config.training, trained.config.validation) if trained else judged_by)
+        name = options.search + (f" ({judged_by})" if judged_by else "")
+        return System(system_key(settings | weights), name, settings)
+
+    def make(self, critic: int, options: Options, prompt: str) -> tuple[Clip, int]:
+        """A clip, and the most memory in use while it was made."""
+        with _peak_memory(self._loaded.generator.backend.device) as peak:
+            (clip,) = self._pipelines[critic].stream(prompt, options)
+        return clip, peak()
+
+
+@contextmanager
+def _peak_memory(device: torch.device) -> Iterator[Callable[[], int]]:
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        yield lambda: torch.cuda.max_memory_allocated(device)
+        return
+    release_freed_memory()  # Or a search would answer for the one before it.
+    process, done = psutil.Process(), threading.Event()
+    most = process.memory_info().rss
+
+    def watch() -> None:
+        nonlocal most
+        while not done.wait(_POLL_SECONDS):
+            most = max(most, process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda: most
+    finally:
+        done.set()
+
+
+def make_clips(
+    evaluation: Evaluation,
+    workers: Workers,
+    runs: Sequence[tuple[int, Options]],
+    baseline: str | None,
+    show: Callable[[float], None],
+) -> None:
+    """Add a system for each critic and options, and make the clips that it lacks. Row r has seed `seed + r - 1`."""
+    prompts = [item.prompt for item in evaluation.items]
+    refused = {evaluation.items[index].row: why for index, why in workers.once("refusals", prompts).items()}
+    if len(refused) == len(prompts):
+        raise PlancriticError(f"None of the prompts can be used. {next(iter(refused.values()))}")
+    described = [replace(workers.once("describe", *run, prompts), left_out=refused) for run in runs]
+    systems = {system.key: (evaluation.add(system), run) for system, run in zip(described, runs, strict=True)}
+    choose_baseline(evaluation.systems, baseline)  # A typo should not wait for the clips.
+    evaluation.save()
+    # Prompt by prompt, so that a machine's changing speed falls on all searches alike.
+    missing = [(item, *pair) for pair in systems.values() for item in evaluation.to_make(pair[0])]
+    calls = {
+        ("make", critic, replace(options, seed=(evaluation.seed + item.row - 1) % SEEDS), item.prompt): (system, item)
+        for item, system, (critic, options) in sorted(missing, key=lambda entry: entry[0].row)
+    }
+    for done, (call, (clip, peak)) in enumerate(workers.run(list(calls)), 1):
+        system, item = calls[call]
+        if peak > (system.peak_bytes or 0):
+            system.peak_bytes = peak
+            evaluation.save()
+        clip.save(evaluation.audio(system, item))
+        show(done / len(calls))

@@ -1,0 +1,77 @@
+"""An LLM behind an OpenAI-compatible endpoint. Its key is never stored or shown."""
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from plancritic.errors import PlancriticError
+from plancritic.extras import import_extra
+
+KEY_VARIABLE = "PLANCRITIC_LLM_KEY"
+REQUESTS_AT_ONCE = 4
+_RETRIES, _PATIENCE_SECONDS = 6, 120
+
+Reply = TypeVar("Reply")
+
+
+class Chat:
+    def __init__(self, url: str, model: str | None) -> None:
+        self._openai = import_extra("openai", "llm", "--llm")
+        self._host = _host(url)
+        # OpenAI's own key goes to OpenAI alone.
+        self._key = os.environ.get(KEY_VARIABLE, "")
+        self._key = (self._key or os.environ.get("OPENAI_API_KEY", "") * (self._host == "api.openai.com")).strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise PlancriticError(f"The key in {KEY_VARIABLE} has a character that no key has.")
+        self._client = self._openai.OpenAI(
+            base_url=url, api_key=self._key or "none", max_retries=_RETRIES, timeout=_PATIENCE_SECONDS
+        )
+        self.model = model or self._only_model()
+
+    def ask(self, messages: list[dict[str, str]]) -> str:
+        """The reply's whole lines; nothing, for a reply that is malformed."""
+        create = self._client.chat.completions.create
+        try:
+            choice = self._call(lambda: create(model=self.model, messages=messages)).choices[0]
+            lines = choice.message.content.splitlines()
+            text = "\n".join(lines[:-1] if choice.finish_reason == "length" else lines).rpartition("</think>")[2]
+            return "\n".join(line for line in text.splitlines() if not (self._key and self._key in line))
+        except (AttributeError, LookupError, TypeError, ValueError):
+            return ""
+
+    def _only_model(self) -> str:
+        try:
+            names = [model.id for model in self._call(self._client.models.list).data]
+        except (AttributeError, TypeError, ValueError):
+            names = []
+        if len(names) != 1:
+            raise PlancriticError(f"The LLM at {self._host} lists {len(names)} models. Name one with --llm-model.")
+        return str(names[0])
+
+    def _call(self, request: Callable[[], Reply]) -> Reply:
+        """The client retries rate limits, server errors and timeouts. Its errors may quote the key: chain none."""
+        try:
+            return request()
+        except self._openai.APIStatusError as error:
+            problem = f"answered {error.status_code}"
+            if error.status_code in (401, 403):
+                problem += f": put its key in {KEY_VARIABLE}"
+            elif error.status_code == 429:
+                problem += f", too many requests, {_RETRIES + 1} times in a row"
+            else:
+                problem += f" ({(error.message.replace(self._key, '***') if self._key else error.message)[:200]})"
+        except self._openai.APIConnectionError:
+            problem = "cannot be reached"
+        raise PlancriticError(f"The LLM at {self._host} {problem}.")
+
+
+def _host(url: str) -> str:
+    """The only part of the address that messages show: the rest may hold a secret."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname:
+            return parts.hostname + (f":{parts.port}" if parts.port else "")
+    except ValueError:
+        pass
+    raise PlancriticError("--llm must be the address of an OpenAI-compatible API, such as http://localhost:8080/v1.")
