@@ -6,7 +6,8 @@ import pytest
 import soundfile
 import torch
 
-from plancritic.audio.files import FORMATS, encode
+from plancritic import PlancriticError
+from plancritic.audio.files import FORMATS, encode, read_audio
 from plancritic.audio.loudness import CEILING, TARGET_LUFS, normalise
 from plancritic.audio.mel import MelSpectrogram, to_log, to_power
 
@@ -48,3 +49,13 @@ def test_a_spectrogram_survives_inversion():
     assert wave.shape == (1, 32000)
     assert (mel(wave).sqrt() - power.sqrt()).norm() < 0.15 * power.sqrt().norm()
     assert not mel.invert(power * 0, 4).any()
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3"])
+def test_a_file_that_is_cut_short_is_refused(tmp_path, suffix):
+    content = encode(np.random.default_rng(0).normal(0, 0.1, 80_000).astype(np.float32), 16000, suffix)
+    (path := tmp_path / f"a.{suffix}").write_bytes(content)
+    assert len(read_audio(path)[0]) == 80_000
+    path.write_bytes(content[: len(content) // 2])
+    with pytest.raises(PlancriticError, match=rf"a\.{suffix}"):
+        read_audio(path)

@@ -28,7 +28,7 @@ NO_NETWORKS = {"vggish": "none", "cnn14": "none"}
 @pytest.fixture
 def unreported(monkeypatch):
     """Drawing takes most of a small evaluation's time."""
-    monkeypatch.setattr("plancritic.evaluation.report._page", lambda *_: "")
+    monkeypatch.setattr("plancritic.evaluation.report._page", lambda *_: b"")
 
 
 def table(path):
@@ -85,7 +85,10 @@ def test_a_rerun_makes_only_what_is_missing_and_other_searches_survive(
     assert ([system["name"] for system in results["systems"]], results["baseline"], len(made)) == (names, names[2], 11)
     assert before == {path: path.read_bytes() for path in before}
     monkeypatch.setattr(comparison.Meters, "measure", None)
-    assert plancritic.evaluate(HOSTILE, folder, search="sample", baseline=names[2], **evaluating) == results
+    assert (
+        plancritic.evaluate(HOSTILE, folder, search="sample", baseline=names[2], **evaluating)["systems"]
+        == results["systems"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -192,7 +195,7 @@ def test_clips_are_found_by_their_published_names_or_their_numbers(tmp_path, cap
     (tmp_path / "x").mkdir()
     for name in names:
         soundfile.write(tmp_path / name, np.zeros(1600), 16000)
-    items = choose_items(read_captions(tmp_path / "captions.csv"), None)
+    items = choose_items(read_captions(tmp_path / "captions.csv"))
     files, faults = match_files(tmp_path, items)
     assert ([item.prompt for item in items], faults) == (["a", "c"], {})
     assert [files[item.row] for item in items] == [tmp_path / name for name in names[:2]]
@@ -206,3 +209,28 @@ def test_the_command_names_what_the_model_refuses_and_an_llm_can_count_events(co
     )
     assert (status, "Mean score by builtin on 1 prompts" in out, "Left out 1 of 2" in err) == (0, True, True)
     assert [clip["events"] for clip in table(Path("out/clips.csv"))] == ["4"]
+
+
+@pytest.mark.parametrize(
+    ("captions", "message"),
+    [("file_name,caption_1,caption_2\na.wav,a,b\nb.wav,c,d", "could mean either"), ("prompt\na\nb\nc", "is unclear")],
+)
+def test_numbers_that_could_pair_a_clip_with_the_wrong_prompt_are_refused(tmp_path, captions, message):
+    (tmp_path / "captions.csv").write_text(captions)
+    for name in ("1.wav", "2.wav"):
+        soundfile.write(tmp_path / name, np.zeros(1600), 16000)
+    with pytest.raises(PlancriticError, match=message):
+        match_files(tmp_path, choose_items(read_captions(tmp_path / "captions.csv")), first=1)
+
+
+def test_a_folder_remembers_its_meters_and_outlives_a_move_and_an_unknown_sound(scenes, tmp_path, unreported):
+    theirs, prompts = shutil.copytree(scenes / "clean", tmp_path / "a/theirs"), tmp_path / "p.csv"
+    prompts.write_text("id,prompt\naaaaaaaaaaa,a dog barks\n-bbbbbbbbbb,a saxophone")
+    (theirs / "aaaaaaaaaaa.wav.json").write_text('{"another": "tool"}')
+    asked = {"reference": scenes / "longer", "duration": 2, "reward": "cosine", **NO_NETWORKS}
+    before = plancritic.evaluate(prompts, tmp_path / "out", audio=theirs, **asked)
+    assert (before["prompts"], "knows no sound" in before["left_out"][0]["why"]) == (1, True)
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert plancritic.evaluate(prompts, tmp_path / "out", audio=scenes / "stereo")["unfinished"] == ["theirs"]
+    after = plancritic.evaluate(prompts, tmp_path / "out", audio=tmp_path / "b/theirs")
+    assert (after["systems"][0]["figures"], after["crop_seconds"]) == (before["systems"][0]["figures"], 2)

@@ -63,3 +63,12 @@ def test_votes_of_a_newer_format_and_a_folder_without_pairs_are_refused(folder, 
     for place, message in ((folder, "two systems or more"), (tmp_path, "holds no evaluation")):
         with pytest.raises(PlancriticError, match=message):
             Study(place)
+
+
+def test_a_clip_that_cannot_be_read_holds_nobody_up(folder, capsys):
+    next(folder.glob("clips/*/00002.wav")).write_bytes(b"")
+    study, rows = Study(folder), []
+    while pair := study.deal_sounds("a")[0]:
+        study.vote("a", pair, "tie", "tie")
+        rows.append(pair.item.row)
+    assert (sorted(rows), "00002.wav" in capsys.readouterr().err) == ([1, 3], True)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from plancritic.options import Options
     from plancritic.page.server import serve
     from plancritic.pipeline import Pipeline, load
+    from plancritic.probing.run import probe
     from plancritic.scoring import score
     from plancritic.study.tally import votes
     from plancritic.text.prompts import read_prompts
@@ -40,6 +41,7 @@ __all__ = [
     "evaluate",
     "fit",
     "load",
+    "probe",
     "prompts",
     "read_prompts",
     "rollouts",
@@ -64,6 +66,7 @@ _HOMES = {
     "load": "pipeline",
     "evaluate": "evaluation.run",
     "fit": "fitting",
+    "probe": "probing.run",
     "prompts": "training.synthesis",
     "rollouts": "training.collection",
     "train": "training.trainer",

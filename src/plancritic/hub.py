@@ -32,7 +32,8 @@ class Repository:
         return file in self._remote_files or (self.folder / file).is_file()
 
     def fetch(self, *patterns: str) -> None:
-        if files := list(filter_repo_objects(self._remote_files, allow_patterns=list(patterns))):
+        wanted = filter_repo_objects(self._remote_files, allow_patterns=list(patterns))
+        if files := [file for file in wanted if not (self.folder / file).exists()]:
             with self._asking_hub():
                 snapshot_download(self.name, allow_patterns=files)
 

@@ -14,6 +14,7 @@ from plancritic.critics.setup import model_fingerprint
 from plancritic.errors import PlancriticError
 from plancritic.files import Name, user_path
 from plancritic.generators.interface import Encodes, Generator, Resumes
+from plancritic.limits import LONGEST_SECONDS
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def read_opening(source: Name | Clip, generator: Generator) -> Opening:
     if take := read_take(source):
         return _of_take(take, generator)
     assert not isinstance(source, Clip)
-    return Opening(_encode(user_path(source), generator), None)
+    return Opening(encode_file(user_path(source), generator), None)
 
 
 def _of_take(take: Take, generator: Generator) -> Opening:
@@ -41,11 +42,14 @@ def _of_take(take: Take, generator: Generator) -> Opening:
     return Opening(torch.from_numpy(take.codes.astype(np.int64)), take.prompt)
 
 
-def _encode(path: Path, generator: Generator) -> Tensor:
+def encode_file(path: Path, generator: Generator, seconds: float = LONGEST_SECONDS) -> Tensor:
     if not isinstance(generator, Encodes):
         raise PlancriticError(f"The model '{generator.name}' cannot encode audio. Continue a clip's record instead.")
     samples, rate = read_audio(path, generator.channels)
-    samples, hop = resample(samples, rate, generator.sample_rate), round(generator.sample_rate / generator.frame_rate)
+    samples, hop = (
+        resample(samples[: round(seconds * rate)], rate, generator.sample_rate),
+        round(generator.sample_rate / generator.frame_rate),
+    )
     if len(samples) < hop:
         raise PlancriticError(f"{path} is shorter than one of the model's frames.")
     return generator.encode(torch.from_numpy(samples[: len(samples) // hop * hop].T.copy()))

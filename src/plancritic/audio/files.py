@@ -3,6 +3,7 @@
 import io
 import re
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
@@ -50,9 +51,8 @@ def read_audio(path: Path, channels: int | None = 1) -> tuple[np.ndarray, int]:
             if file.frames > LONGEST_SECONDS * file.samplerate:
                 raise PlancriticError(f"{path} is longer than the limit of {LONGEST_SECONDS} s.")
             samples, rate = file.read(dtype="float32", always_2d=True), file.samplerate
-            # libsndfile reads as much of a wav as there is, and only logs the rest. A pipe's wav states no length.
-            if (short := _SHORT_DATA.search(file.extra_info)) and int(short[2]) < int(short[1]) < _UNSTATED_LENGTH:
-                raise PlancriticError(f"{path} is cut short: it has {short[2]} of {short[1]} bytes of audio.")
+            if _is_cut_short(file, len(samples), stream):
+                raise PlancriticError(f"{path} is cut short, after {len(samples) / rate:.1f} s.")
     except OSError as error:
         raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error
     except soundfile.LibsndfileError as error:
@@ -63,3 +63,13 @@ def read_audio(path: Path, channels: int | None = 1) -> tuple[np.ndarray, int]:
         )
     channels = channels or (2 if samples.shape[1] == 2 else 1)
     return samples if samples.shape[1] == channels else samples.mean(1, keepdims=True).repeat(channels, 1), rate
+
+
+def _is_cut_short(file: soundfile.SoundFile, frames_read: int, stream: BinaryIO) -> bool:
+    """libsndfile reads as much as there is, and at most logs the rest."""
+    if file.format == "MP3":  # Without one of these headers its length is only a guess.
+        stream.seek(0)
+        return frames_read < 0.99 * file.frames and bool(re.search(b"Xing|Info", stream.read(4096)))
+    if short := _SHORT_DATA.search(file.extra_info):
+        return int(short[2]) < int(short[1]) < _UNSTATED_LENGTH  # A wav from a pipe states none.
+    return "lacks an end-of-stream bit" in file.extra_info

@@ -10,13 +10,14 @@ import plancritic
 from plancritic.cli.evaluate import evaluate
 from plancritic.cli.generate import generate
 from plancritic.cli.page import serve, votes
+from plancritic.cli.probe import probe
 from plancritic.cli.score import score
 from plancritic.cli.training import fit, prompts, rollouts, train
 from plancritic.errors import PlancriticError
 from plancritic.terminal import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (generate, score, fit, prompts, rollouts, train, evaluate, serve, votes):
+for command in (generate, score, fit, prompts, rollouts, train, evaluate, probe, serve, votes):
     app.command()(command)
 
 

@@ -11,7 +11,6 @@ from plancritic.cli.shared import (
     Budget,
     Column,
     Device,
-    Duration,
     Folder,
     Guidance,
     LlmModel,
@@ -19,6 +18,7 @@ from plancritic.cli.shared import (
     Ray,
     Reward,
     Select,
+    SkipMissing,
     Temperature,
     TopK,
     TopP,
@@ -28,7 +28,7 @@ from plancritic.evaluation.wording import summary_lines
 from plancritic.options import DURATION, Options
 from plancritic.terminal import printable
 
-Weights = Annotated[str, Option(help="Its weights, for --reference: download, a file, or none.")]
+Weights = Annotated[str | None, Option(help="Its weights, for --reference: download (the default), a file, or none.")]
 
 
 def evaluate(
@@ -41,10 +41,10 @@ def evaluate(
     reward: Reward = None,
     judge: Annotated[str | None, Option(help="A second scorer, named as a reward is, that no search uses.")] = None,
     reference: Annotated[Path | None, Option(help="A folder of real audio, for FAD, FD, IS and KL.")] = None,
-    vggish: Weights = "download",
-    cnn14: Weights = "download",
+    vggish: Weights = None,
+    cnn14: Weights = None,
     baseline: Annotated[str | None, Option(help="The system that others are compared with; else the first.")] = None,
-    skip_missing: Annotated[bool, Option("--skip-missing", help="Leave out prompts whose audio is at fault.")] = False,
+    skip_missing: SkipMissing = False,
     column: Column = None,
     first: Annotated[int | None, Option(help="Use only this many prompts.")] = None,
     llm: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible API to count events.")] = None,
@@ -52,7 +52,7 @@ def evaluate(
     seed: int = 0,
     budget: Budget = None,
     select: Select = Options.select,
-    duration: Duration = DURATION,
+    duration: Annotated[float | None, Option(help=f"Seconds; by default {DURATION}.")] = None,
     temperature: Temperature = None,
     top_k: TopK = None,
     top_p: TopP = None,

@@ -1,12 +1,13 @@
 """The options and the report that several commands share."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+from plancritic.errors import PlancriticError
 from plancritic.terminal import printable
 
 Reward = Annotated[
@@ -36,7 +37,15 @@ Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Work on Ray: local, 
 Workers = Annotated[int | None, Option(help="With --ray; by default one a GPU, or else one a machine.")]
 LlmModel = Annotated[str | None, Option(help="Needed if the API has several.")]
 Select = Annotated[str, Option(help="What picks among the completed clips: reward or critic.")]
+SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out prompts whose audio is at fault.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a clip, and nothing else.")]
+
+
+def numbers(option: str, text: str, kind: Callable[[str], float]) -> list[float]:
+    try:
+        return [kind(number) for number in text.split(",") if text]
+    except ValueError:
+        raise PlancriticError(f"{option} must be numbers with commas between, as 1,2,2, not '{text}'.") from None
 
 
 def report(result: Mapping[str, Any], details: list[str], as_json: bool) -> None:

@@ -24,8 +24,8 @@ from plancritic.cli.shared import (
     TopK,
     TopP,
     Workers,
+    numbers,
 )
-from plancritic.errors import PlancriticError
 from plancritic.options import DURATION
 from plancritic.terminal import printable
 
@@ -54,10 +54,7 @@ def prompts(
 ) -> None:
     """Write prompts to train a critic on."""
     given: dict[str, Any] = dict(locals(), captions=captions or [], exclude=exclude or [])
-    try:
-        given["events"] = [float(share) for share in events.split(",")]
-    except ValueError:
-        raise PlancriticError(f"--events must be numbers with commas between, as 1,2,2, not '{events}'.") from None
+    given["events"] = numbers("--events", events, float)
     sets = plancritic.prompts(**given)
     print(printable(f"{output}  {len(sets.training)} prompts, and {len(sets.held_out)} held out beside it"))
 

@@ -55,6 +55,7 @@ def compare(
         "reward": reward.name,
         "judge": judges[0].name if judges else None,
         "embedders": [realism.embedder.name for realism in meters.realisms],
+        "crop_seconds": meters.longest,
         "event_counter": evaluation.event_counter,
         "baseline": baseline.name,
         "systems": [

@@ -1,25 +1,31 @@
 """Means over prompts, with bootstrap intervals, and paired differences from a baseline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from plancritic.evaluation.items import MOST_EVENTS, Item
 
-_RESAMPLES = 2000
+_RESAMPLES = 1000
 EVENT_GROUPS = [*map(str, range(1, MOST_EVENTS)), f"{MOST_EVENTS}+"]
 
 
-def mean_figure(values: np.ndarray) -> dict[str, Any]:
-    """The mean of those that are not NaN, and its 95% interval if there are at least two."""
-    values = values[~np.isnan(values)]
-    figure = {"value": float(values.mean()) if len(values) else None, "clips": len(values)}
-    if len(values) < 2:
+def bootstrap(statistic: Callable[..., Any], *columns: np.ndarray) -> dict[str, Any]:
+    """A statistic of some columns, and its 95% interval over their rows if there are at least two."""
+    rows = len(columns[0])
+    figure = {"value": float(statistic(*columns)) if rows else None, "clips": rows}
+    if rows < 2:
         return figure
     rng = np.random.default_rng(0)
-    low, high = np.quantile([rng.choice(values, len(values)).mean() for _ in range(_RESAMPLES)], [0.025, 0.975])
+    draws = (rng.integers(rows, size=rows) for _ in range(_RESAMPLES))
+    low, high = np.quantile([statistic(*(column[drawn] for column in columns)) for drawn in draws], [0.025, 0.975])
     return figure | {"low": float(low), "high": float(high)}
+
+
+def mean_figure(values: np.ndarray) -> dict[str, Any]:
+    """Of those that are not NaN."""
+    return bootstrap(np.mean, values[~np.isnan(values)])
 
 
 def summarise(measured: Mapping[str, Any], baseline: Mapping[str, Any] | None, items: Sequence[Item]) -> dict[str, Any]:

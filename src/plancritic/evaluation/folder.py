@@ -1,5 +1,6 @@
 """An evaluation's folder: its prompts, and the systems that have been run on them. docs/formats.md describes it."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -26,6 +27,7 @@ class System:
     left_out: dict[int, str] = field(default_factory=dict)  # why, by row
     files: dict[int, str] | None = None  # by row, for audio from elsewhere
     peak_bytes: int | None = None
+    scorers: list[str] = field(default_factory=list)  # the fingerprints of those that guided it
 
 
 def system_key(*identity: object) -> str:
@@ -38,6 +40,7 @@ class Evaluation:
     seed: int
     items: list[Item]
     event_counter: str = "the event splitter"
+    meters: dict[str, Any] = field(default_factory=dict)  # the last run's reward, judge, reference and so on
     systems: list[System] = field(default_factory=list)
 
     @classmethod
@@ -84,6 +87,16 @@ class Evaluation:
         self.systems.append(new)
         return new
 
+    def add_audio(self, folder: Path, files: Mapping[int, Path], faults: dict[int, str]) -> System:
+        folder, paths = folder.resolve(), {row: str(path.absolute()) for row, path in files.items()}
+        # A folder of this name that has lost its files has moved here.
+        for system in self.systems:
+            if system.name == folder.name and system.files and not Path(system.settings["folder"]).exists():
+                system.settings["folder"] = str(folder)
+        known = (system.key for system in self.systems if system.settings.get("folder") == str(folder))
+        key = next(known, system_key(str(folder)))
+        return self.add(System(key, folder.name, {"folder": str(folder)}, faults, paths))
+
     def audio(self, system: System, item: Item) -> Path:
         if system.files is not None:
             return Path(system.files[item.row])
@@ -96,7 +109,9 @@ class Evaluation:
         return [item for item, path in paths if not (path.exists() and record_path(path).exists())]
 
     def finished(self) -> list[System]:
-        return [system for system in self.systems if not self.to_make(system)]
+        """Without a search that was stopped, or a folder that has lost files since."""
+        whole = (system for system in self.systems if all(map(os.path.exists, (system.files or {}).values())))
+        return [system for system in whole if not self.to_make(system)]
 
 
 def _by_row(stored: Mapping[Any, str]) -> dict[int, str]:

@@ -1,17 +1,14 @@
 """The prompts of an evaluation: one caption a clip, each with its number of events."""
 
-import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from plancritic.errors import PlancriticError
 from plancritic.text.events import split_events
 from plancritic.text.prompts import Caption
 from plancritic.training.chat import REQUESTS_AT_ONCE, Chat
 
 MOST_EVENTS = 5  # The last group holds this many or more.
-_TRIES = 3
 _COUNTING = [
     {"role": "system", "content": "Count the distinct sound events in the audio caption. Reply with one number alone."},
     {"role": "user", "content": "A man speaks as wind blows, then a door slams"},
@@ -33,25 +30,21 @@ class Item:
         return f"clip {self.clip}" if self.clip else f"prompt {self.row}"
 
 
-def choose_items(captions: Sequence[Caption], first: int | None) -> list[Item]:
+def choose_items(captions: Sequence[Caption]) -> list[Item]:
     """Of a clip's captions, the first stands for it."""
     chosen: dict[str | int, tuple[int, Caption]] = {}
     for row, caption in enumerate(captions, 1):
         chosen.setdefault(caption.clip or row, (row, caption))
     return [
         Item(row, caption.own_id, caption.prompt, max(len(split_events(caption.prompt)), 1))
-        for row, caption in list(chosen.values())[:first]
+        for row, caption in chosen.values()
     ]
 
 
 def count_by_llm(items: Sequence[Item], chat: Chat) -> list[Item]:
     def counted(item: Item) -> Item:
-        for _ in range(_TRIES):
-            if found := re.fullmatch(
-                r"\D*([1-9]\d?)\D*", chat.ask([*_COUNTING, {"role": "user", "content": item.prompt}])
-            ):
-                return replace(item, events=int(found[1]))
-        raise PlancriticError(f'The LLM gave no number of events for "{item.prompt}" in {_TRIES} tries.')
+        count = chat.ask_count([*_COUNTING, {"role": "user", "content": item.prompt}], f'"{item.prompt}"')
+        return replace(item, events=max(count, 1))
 
     pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
     try:

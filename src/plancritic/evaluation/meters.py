@@ -1,35 +1,88 @@
-"""Chooses and loads what an evaluation measures with."""
+"""Chooses and loads what an evaluation measures with. Its folder remembers the choice."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
 
 import torch
 
+from plancritic.critics.setup import anchored, anchored_reward
 from plancritic.errors import PlancriticError
-from plancritic.evaluation.embedders import Embedder, ScorerEmbedder, Unreachable, load_cnn14, load_vggish
-from plancritic.evaluation.measures import Hearing, Realism
-from plancritic.rewards.interface import Reward
+from plancritic.evaluation.embedders import DOWNLOAD, Embedder, ScorerEmbedder, Unreachable, load_cnn14, load_vggish
+from plancritic.evaluation.folder import Evaluation
+from plancritic.evaluation.measures import Hearing, Meters, Realism
+from plancritic.files import Name
+from plancritic.options import DURATION
+from plancritic.rewards.find import AnyReward, find_reward
+from plancritic.rewards.names import names_code
 from plancritic.rewards.sums import scorers_of
 from plancritic.terminal import say
 
 
-def load_hearings(reward: Reward, judge: Reward | None) -> list[Hearing]:
-    if judge and (judge.name == reward.name or scorers_of(judge) & scorers_of(reward)):
-        raise PlancriticError(f"The judge '{judge.name}' is no second opinion: the reward '{reward.name}' uses it too.")
-    return [Hearing(reward), *([Hearing(judge, "judge ")] if judge else [])]
+@dataclass(frozen=True)
+class MeterChoice:
+    reward: AnyReward | None
+    judge: AnyReward | None
+    reference: Name | None
+    vggish: Name | None
+    cnn14: Name | None
+    duration: float | None
+
+    def over(self, earlier: Mapping[str, Any], searches: bool) -> "MeterChoice":
+        """What is not named is as in the earlier run. But a search is scored by its own reward."""
+        kept = {name: value for name, value in earlier.items() if getattr(self, name, "") is None}
+        for name in ("reward", "judge"):
+            if name in kept and (names_code(kept[name]) or (searches and name == "reward")):
+                del kept[name]  # Only the user may ask for code to be run.
+        return replace(self, **kept)
+
+    def stored(self) -> dict[str, Any]:
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        names = {name: os.fspath(value) for name, value in given.items() if isinstance(value, str | os.PathLike)}
+        kept = {name: (anchored_reward if name in ("reward", "judge") else anchored)(names[name]) for name in names}
+        return kept | {"duration": float(self.duration or DURATION)}
+
+    def hearings(self, for_builtin: bool, device: torch.device) -> list[Hearing]:
+        load_reward = find_reward(self.reward, for_builtin, device)
+        judges = [Hearing(find_reward(self.judge, for_builtin, device)(), "judge ")] if self.judge else []
+        return [Hearing(load_reward()), *judges]
+
+    def load(self, for_builtin: bool, device: torch.device, references: Mapping[int, Path]) -> Meters:
+        realisms = self._realisms(device) if self.reference else []
+        return Meters(self.hearings(for_builtin, device), realisms, references, float(self.duration or DURATION))
+
+    def _realisms(self, device: torch.device) -> list[Realism]:
+        """The built-in scorer stands in for a network that is absent."""
+
+        def load(loader: Callable[[str, torch.device], Embedder], source: Name | None) -> Embedder | None:
+            try:
+                return None if source == "none" else loader(os.fspath(source or DOWNLOAD), device)
+            except Unreachable as error:
+                say(f"{error} The built-in scorer stands in.")
+                return None
+
+        wanted = [(load(load_vggish, self.vggish), ("FAD",)), (load(load_cnn14, self.cnn14), ("FD", "IS", "KL"))]
+        realisms = [Realism(embedder, *names) for embedder, names in wanted if embedder]
+        if len(realisms) < len(wanted):
+            realisms.append(Realism(ScorerEmbedder(device), "builtin Fréchet", "builtin IS", "builtin KL"))
+        return realisms
 
 
-def load_realisms(vggish: str, cnn14: str, device: torch.device) -> Sequence[Realism]:
-    """The built-in scorer stands in for a network that is absent."""
-
-    def load(loader: Callable[[str, torch.device], Embedder], source: str) -> Embedder | None:
+def check_hearings(hearings: Sequence[Hearing], evaluation: Evaluation) -> dict[int, str]:
+    """Refuses a judge that has guided a search. Gives, by row, why a prompt cannot be scored."""
+    reward, *judges = (hearing.reward for hearing in hearings)
+    users = {f"the reward '{reward.name}'": scorers_of(reward)}
+    users |= {f"the search '{system.name}'": set(system.scorers) for system in evaluation.systems}
+    for judge in judges:
+        if user := next((name for name, scorers in users.items() if scorers & scorers_of(judge)), None):
+            raise PlancriticError(f"The judge '{judge.name}' is no second opinion: {user} uses it too.")
+    refusals = {}
+    for item in evaluation.items:
         try:
-            return None if source == "none" else loader(source, device)
-        except Unreachable as error:
-            say(f"{error} The built-in scorer stands in.")
-            return None
-
-    wanted = [(load(load_vggish, vggish), ("FAD",)), (load(load_cnn14, cnn14), ("FD", "IS", "KL"))]
-    realisms = [Realism(embedder, *names) for embedder, names in wanted if embedder]
-    if len(realisms) < len(wanted):
-        realisms.append(Realism(ScorerEmbedder(device), "builtin Fréchet", "builtin IS", "builtin KL"))
-    return realisms
+            for hearing in hearings:
+                hearing.reward.check(item.prompt)
+        except PlancriticError as error:
+            refusals[item.row] = str(error)
+    return refusals

@@ -1,17 +1,13 @@
 """An evaluation's results as JSON, as CSV, and as one HTML page that needs no other file."""
 
-import base64
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
-from matplotlib.figure import Figure
-
 from plancritic.audio.files import encode, read_audio
 from plancritic.audio.resample import resample
-from plancritic.drawing.canvas import render
 from plancritic.drawing.charts import draw_by_compute, draw_by_events
+from plancritic.drawing.html import fill_template, inline, inline_picture
 from plancritic.drawing.sound import draw_sound
 from plancritic.evaluation.items import MOST_EVENTS
 from plancritic.evaluation.wording import headline, show_figure
@@ -28,7 +24,7 @@ def write_report(folder: Path, results: Mapping[str, Any], clips: Sequence[Mappi
         "results.json": _RESULTS.encode(results),
         "results.csv": csv_bytes(list(_figure_rows(results))),
         "clips.csv": csv_bytes(clips),
-        "report.html": _page(results, clips).encode(errors="backslashreplace"),
+        "report.html": _page(results, clips),
     }
     write_whole({folder / name: content for name, content in files.items()})
 
@@ -48,24 +44,23 @@ def _figure_rows(results: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
             )
 
 
-def _page(results: Mapping[str, Any], clips: Sequence[Mapping[str, Any]]) -> str:
+def _page(results: Mapping[str, Any], clips: Sequence[Mapping[str, Any]]) -> bytes:
     systems, name = results["systems"], headline(results)
     names = list(dict.fromkeys(name for system in systems for name in system["figures"]))
     hearing = [name for name in names if name.removeprefix("judge ") in ("score", "recall", "order", "reward")]
     costs, label = [cost for cost in _COSTS if cost in names], name.capitalize()
     charts = {f"{label} against event count": draw_by_events(systems, label)}
     charts |= {f"{label} against {cost}": draw_by_compute(systems, name, label, cost) for cost in costs}
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    environment.filters["figure"] = show_figure
-    return environment.get_template("report.html").render(
-        results,
-        headline=name,
-        hearing=hearing,
-        realism=[name for name in names if name not in (*hearing, *costs)],
-        costs=costs,
-        charts={title: _picture(chart, "png") for title, chart in charts.items()},
-        examples=_examples(clips),
-    )
+    fields: dict[str, Any] = {
+        "title": "evaluation",
+        "headline": name,
+        "hearing": hearing,
+        "costs": costs,
+        "examples": _examples(clips),
+    }
+    fields["realism"] = [name for name in names if name not in (*hearing, *costs)]
+    fields["charts"] = {title: inline_picture(chart) for title, chart in charts.items()}
+    return fill_template(Path(__file__).with_suffix(".html"), {**results, **fields}, figure=show_figure)
 
 
 def _examples(clips: Sequence[Mapping[str, Any]]) -> list[list[dict[str, Any]]]:
@@ -77,13 +72,5 @@ def _examples(clips: Sequence[Mapping[str, Any]]) -> list[list[dict[str, Any]]]:
 def _example(clip: Mapping[str, Any]) -> dict[str, Any]:
     samples, rate = read_audio(Path(clip["audio"]))
     audio = resample(samples[: _EXAMPLE_SECONDS * rate, 0], rate, _EXAMPLE_RATE)
-    sound = _inline(encode(audio, _EXAMPLE_RATE, "mp3"), "audio/mpeg")
-    return {**clip, "sound": sound, "picture": _picture(draw_sound(audio, _EXAMPLE_RATE, width=3.4), "jpeg")}
-
-
-def _picture(figure: Figure, file_format: str) -> str:
-    return _inline(render(figure, file_format), f"image/{file_format}")
-
-
-def _inline(content: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+    sound = inline(encode(audio, _EXAMPLE_RATE, "mp3"), "audio/mpeg")
+    return {**clip, "sound": sound, "picture": inline_picture(draw_sound(audio, _EXAMPLE_RATE, width=3.4), "jpeg")}

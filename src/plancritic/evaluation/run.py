@@ -1,37 +1,33 @@
 """`evaluate()`: makes or finds each system's clips, measures them, and writes the report."""
 
-import itertools
 import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from plancritic import builtin
 from plancritic.critics.find import find_trained
 from plancritic.engine.backend import choose_device
 from plancritic.errors import PlancriticError
-from plancritic.evaluation.audio_folders import match_files
+from plancritic.evaluation.audio_folders import require_files
 from plancritic.evaluation.comparison import compare
-from plancritic.evaluation.folder import Evaluation, System, system_key
+from plancritic.evaluation.folder import Evaluation
 from plancritic.evaluation.items import choose_items, count_by_llm
-from plancritic.evaluation.measures import Meters
-from plancritic.evaluation.meters import load_hearings, load_realisms
+from plancritic.evaluation.meters import MeterChoice, check_hearings
 from plancritic.evaluation.report import write_report
 from plancritic.evaluation.searches import Maker, make_clips
 from plancritic.files import Name, claim, user_path
 from plancritic.generators.find import Model
-from plancritic.options import DURATION, SEEDS, Options, check_number
+from plancritic.options import SEEDS, Options, check_number
 from plancritic.pipeline import with_defaults
-from plancritic.rewards.find import AnyReward, find_reward
+from plancritic.rewards.find import AnyReward
 from plancritic.terminal import progress_bar, say
 from plancritic.text.prompts import captions_of, check_prompt
 from plancritic.training.chat import Chat
 from plancritic.training.workers import open_workers, portable
 
 _DEFAULT_SEARCHES = ("sample", "best-of:16", "auto")
-_MOST_NAMED = 10
 
 
 def evaluate(
@@ -45,8 +41,8 @@ def evaluate(
     reward: AnyReward | None = None,
     judge: AnyReward | None = None,
     reference: Name | None = None,
-    vggish: Name = "download",
-    cnn14: Name = "download",
+    vggish: Name | None = None,
+    cnn14: Name | None = None,
     baseline: str | None = None,
     skip_missing: bool = False,
     column: str | None = None,
@@ -56,7 +52,7 @@ def evaluate(
     seed: int = 0,
     budget: int | None = None,
     select: str = Options.select,
-    duration: float = DURATION,
+    duration: float | None = None,
     temperature: float | None = None,
     top_k: int | None = None,
     top_p: float | None = None,
@@ -71,72 +67,45 @@ def evaluate(
 
     A rerun goes on, and whatever else has been run into `output` stays in its report.
     """
-    sampling: dict[str, Any] = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "guidance": guidance}
-    options = Options(budget=budget, select=select, duration=duration, **sampling)
-    folders, critics = [user_path(name).absolute() for name in _listed(audio)], _listed(critic)
-    searches = [replace(options, search=name) for name in _listed(search) or _DEFAULT_SEARCHES * (not folders)]
-    items = choose_items(
-        captions_of(prompts, column), None if first is None else check_number("first", first, int, 1, 10**7)
-    )
-    for item in items:
+    first = None if first is None else check_number("first", first, int, 1, 10**7)
+    every_item, critics = choose_items(captions_of(prompts, column)), _listed(critic)
+    for item in (items := every_item[:first]):
         check_prompt(item.prompt)
+    if reward == "none":
+        raise PlancriticError("An evaluation needs a reward, to score the clips by.")
+    find_files = partial(require_files, items=every_item, first=first, skip_missing=skip_missing)
     chosen_device, chat = choose_device(str(device)), Chat(llm, llm_model) if llm else None
     with claim(folder := user_path(output)):
         evaluation = Evaluation.open(folder, items, check_number("seed", seed, int, 0, SEEDS - 1))
-        for place in folders:
-            files, faults = _matched(place, evaluation, skip_missing)
-            paths = {row: str(path) for row, path in files.items()}
-            evaluation.add(System(system_key(str(place)), place.name, {"folder": str(place)}, faults, paths))
-        references, unpaired = _matched(user_path(reference), evaluation, skip_missing) if reference else ({}, {})
-        model, reward = _names(model, reward, critics)
-        for_builtin = model == builtin.NAME
-        load_judge = judge and find_reward(judge, for_builtin, chosen_device)
-        hearings = load_hearings(
-            find_reward(reward, for_builtin, chosen_device)(), load_judge() if load_judge else None
-        )
-        realisms = load_realisms(os.fspath(vggish), os.fspath(cnn14), chosen_device) if reference else []
+        model, reward = portable(*with_defaults(model, reward, next(filter(find_trained, critics), None)))
+        for_builtin, named = model == builtin.NAME, [*_listed(search)] or [*_DEFAULT_SEARCHES] * (not audio)
+        choice = MeterChoice(reward, judge, reference, vggish, cnn14, duration).over(evaluation.meters, bool(named))
+        options = Options(budget=budget, select=select, duration=choice.duration)
+        options = replace(options, temperature=temperature, top_k=top_k, top_p=top_p, guidance=guidance)
+        runs = [(number, replace(options, search=name)) for name in named for number in range(len(critics) or 1)]
+        asked_for = [evaluation.add_audio(path, *find_files(path)) for path in map(user_path, _listed(audio))]
+        references, left_out = find_files(user_path(choice.reference)) if choice.reference else ({}, {})
+        left_out |= check_hearings(hearings := choice.hearings(for_builtin, chosen_device), evaluation)
+        choice = replace(choice, reward=choice.reward or hearings[0].reward.name)
+        del hearings  # Held meanwhile, they would count towards each search's memory.
         if chat and evaluation.event_counter != chat.model:
             evaluation.items, evaluation.event_counter = count_by_llm(items, chat), chat.model
-        if searches:
-            # In this process the reward that is loaded serves both ends; a worker loads its own.
-            make = partial(
-                Maker, model, reward if ray else hearings[0].reward, critics or [None], str(device), precision
-            )
+        evaluation.meters = choice.stored()
+        if runs:
+            make = partial(Maker, model, reward, critics or [None], str(device), precision)
             with open_workers(make, str(device), ray, workers) as makers, progress_bar(progress) as show:
-                make_clips(
-                    evaluation,
-                    makers,
-                    [(n, run) for run, n in itertools.product(searches, range(len(critics) or 1))],
-                    baseline,
-                    show,
-                )
+                asked_for += make_clips(evaluation, makers, runs, baseline, show)
+            del makers
         evaluation.save()
+        meters = choice.load(for_builtin, chosen_device, references)
         with progress_bar(progress, "Scoring") as show:
-            results, clips = compare(
-                evaluation, Meters(hearings, realisms, references, duration), unpaired, baseline, show
-            )
+            results, clips = compare(evaluation, meters, left_out, baseline, show)
+        results |= {"reference": evaluation.meters.get("reference"), "asked_for": [one.name for one in asked_for]}
         write_report(folder, results, clips)
-    if left_out := results["left_out"]:
-        say(
-            f"Left out {len(left_out)} of {len(items)} prompts, which the report names. The first: {left_out[0]['why']}"
-        )
+    if faults := results["left_out"]:
+        say(f"Left out {len(faults)} of {len(items)} prompts, which the report names. The first: {faults[0]['why']}")
     return results
 
 
 def _listed(names: Name | Iterable[Name] | None) -> list[str]:
     return [os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names or [])]
-
-
-def _matched(folder: Path, evaluation: Evaluation, skip_missing: bool) -> tuple[dict[int, Path], dict[int, str]]:
-    files, faults = match_files(folder, evaluation.items)
-    if faults and not skip_missing:
-        named = " ".join(itertools.islice(faults.values(), _MOST_NAMED))
-        more = f" {len(faults) - _MOST_NAMED} more are at fault." * (len(faults) > _MOST_NAMED)
-        raise PlancriticError(f"{named}{more} --skip-missing leaves those prompts out for every system.")
-    return files, faults
-
-
-def _names(model: Model | None, reward: AnyReward | None, critics: list[str]) -> tuple[Model, AnyReward | None]:
-    if reward == "none":
-        raise PlancriticError("An evaluation needs a reward, to score the clips by.")
-    return portable(*with_defaults(model, reward, next(filter(find_trained, critics), None)))

@@ -21,9 +21,11 @@ from plancritic.generators.find import Model
 from plancritic.options import SEEDS, Options
 from plancritic.pipeline import Pipeline, load
 from plancritic.rewards.find import AnyReward
+from plancritic.rewards.sums import scorers_of
+from plancritic.terminal import say
 from plancritic.training.workers import Workers
 
-_POLL_SECONDS = 0.01
+_POLL_SECONDS, _WARM_UP_SECONDS = 0.01, 0.2
 
 
 class Maker:
@@ -34,12 +36,16 @@ class Maker:
     ) -> None:
         self._loaded = loaded = load(model, reward=reward, critic="listen", device=device, precision=precision)
         self._pipelines = [Pipeline(loaded.generator, loaded.reward, name) for name in critics]
+        self._is_warm = False
 
     def refusals(self, prompts: Sequence[str]) -> dict[int, str]:
         return self._loaded.refusals(prompts)
 
     def describe(self, critic: int, options: Options, prompts: Sequence[str]) -> System:
         job, guidance = self._pipelines[critic].lay_out(options)
+        assert job.reward
+        for note in guidance.notes:
+            say(note)
         setup, plan = Setup.of(job), guidance.plan
         judged_by = guidance.critic if plan.needs_critic else None
         if trained := find_trained(judged_by) if judged_by else None:
@@ -61,10 +67,13 @@ class Maker:
         weights = {"model": setup.model_fingerprint, "reward": setup.reward_fingerprint}
         weights["critic"] = repr((trained.config.training, trained.config.validation) if trained else judged_by)
         name = options.search + (f" ({judged_by})" if judged_by else "")
-        return System(system_key(settings | weights), name, settings)
+        return System(system_key(settings | weights), name, settings, scorers=sorted(scorers_of(job.reward)))
 
     def make(self, critic: int, options: Options, prompt: str) -> tuple[Clip, int]:
         """A clip, and the most memory in use while it was made."""
+        if not self._is_warm:  # Imports and first calls would count against whichever search came first.
+            list(self._loaded.stream(prompt, Options("sample", duration=_WARM_UP_SECONDS)))
+            self._is_warm = True
         with _peak_memory(self._loaded.generator.backend.device) as peak:
             (clip,) = self._pipelines[critic].stream(prompt, options)
         return clip, peak()
@@ -98,7 +107,7 @@ def make_clips(
     runs: Sequence[tuple[int, Options]],
     baseline: str | None,
     show: Callable[[float], None],
-) -> None:
+) -> list[System]:
     """Add a system for each critic and options, and make the clips that it lacks. Row r has seed `seed + r - 1`."""
     prompts = [item.prompt for item in evaluation.items]
     refused = {evaluation.items[index].row: why for index, why in workers.once("refusals", prompts).items()}
@@ -121,3 +130,4 @@ def make_clips(
             evaluation.save()
         clip.save(evaluation.audio(system, item))
         show(done / len(calls))
+    return [system for system, _ in systems.values()]

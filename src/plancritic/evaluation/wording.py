@@ -21,10 +21,10 @@ def summary_lines(results: Mapping[str, Any]) -> Iterator[str]:
     width = max(len(system["name"]) for system in results["systems"])
     for system in results["systems"]:
         gap = system["differences"].get(name)
-        against = f"{_with_interval(gap, name, True)} over {results['baseline']}" if gap else ""
-        yield f"  {system['name']:<{width}}  {_with_interval(system['figures'][name], name)}  {against}".rstrip()
+        against = f"{with_interval(gap, name, True)} over {results['baseline']}" if gap else ""
+        yield f"  {system['name']:<{width}}  {with_interval(system['figures'][name], name)}  {against}".rstrip()
 
 
-def _with_interval(figure: Mapping[str, Any], name: str, signed: bool = False) -> str:
+def with_interval(figure: Mapping[str, Any], name: str, signed: bool = False) -> str:
     value, low, high = (show_figure(figure.get(part), name, signed) for part in ("value", "low", "high"))
     return f"{value} ({low} to {high})" if "low" in figure else value

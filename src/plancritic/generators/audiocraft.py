@@ -63,16 +63,19 @@ def load_audiocraft(source: Repository, backend: Backend) -> ComposedGenerator:
         package = _read(source, DECODER_FILE)
         settings = Settings(source, package["xp.cfg"])
         settings.check_decoder()
-        # torch's own attention, if it was used, lies one module deeper.
-        weights = {key.replace(".mha.", "."): weight for key, weight in package["best_state"].items()}
+        weights = _decoder_weights(package)
         shape, codec = settings.decoder_shape(), Encodec(_codec(source).to(backend.device))
         source.require_keys(
             weights, [*_PROJECTION, *(key for name in weight_names(shape) for key in _stored_keys(name, shape))]
         )
+        text = _text_encoder(source, settings, [weights[key] for key in _PROJECTION], backend)
+        decoder = PackedDecoder(shape, partial(_read_weight, weights, shape), backend)
+        # The file is mapped anew when a critic wants its layers, or its gigabytes would stay in memory.
+        decoder.read = lambda name: _read_weight(_decoder_weights(_read(source, DECODER_FILE)), shape, name)
         return ComposedGenerator(
             source,
-            _text_encoder(source, settings, [weights[key] for key in _PROJECTION], backend),
-            PackedDecoder(shape, partial(_read_weight, weights, shape), backend),
+            text,
+            decoder,
             codec,
             delays=settings.delays(),
             max_frames=int(settings.get("dataset.segment_duration") * codec.sample_rate / codec.hop),
@@ -87,6 +90,11 @@ def _read(source: Repository, file: str) -> dict[str, Any]:
         raise source.error(f"has no {file}")
     source.fetch(file)
     return dict(read_pickled(source.folder / file))
+
+
+def _decoder_weights(package: Mapping[str, Any]) -> dict[str, Tensor]:
+    # torch's own attention, if it was used, lies one module deeper.
+    return {key.replace(".mha.", "."): weight for key, weight in package["best_state"].items()}
 
 
 def _stored_keys(name: str, shape: DecoderShape) -> list[str]:

@@ -64,6 +64,7 @@ def generating_page(pipeline: Pipeline, shelf: Shelf) -> gr.Blocks:
                 show_progress_on=results.status,
                 concurrency_id="model",  # One search at a time has the processor to itself.
                 api_name=action,
+                trigger_mode="always_last",  # Or a click is lost while a cancelled search finishes its step.
             )
             for action, triggers in (actions | {"extend": [results.extend.click]}).items()
         ]

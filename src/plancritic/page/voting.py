@@ -28,17 +28,17 @@ def voting_page(study: Study, shelf: Shelf) -> gr.Blocks:
         count = gr.HTML(elem_id="count")
 
         def deal(name: str) -> dict[Any, Any]:
-            dealt, cast = study.deal(name)
+            dealt, cast, wavs = study.deal_sounds(name)
             updates = {listener: name, pair: dealt, follows: None, natural: None, count: as_text(f"Your votes: {cast}")}
             if dealt is None:
                 thanks = as_text("You have heard every pair. Thank you.", "asked")
                 return updates | {ballot: gr.Column(visible=False), prompt: thanks}
-            sounds = [shelf.put("clip.wav", sound) for sound in study.sounds(dealt)]
+            sounds = [shelf.put("clip.wav", sound) for sound in wavs]
             return updates | dict(zip(sides, sounds, strict=True)) | {prompt: as_text(dealt.item.prompt, "asked")}
 
         def failed(error: PlancriticError) -> dict[Any, Any]:
-            say(str(error))  # It may name a system's file, so the listener must not see it.
-            return {count: as_mistake("A clip cannot be read, or a vote stored. Tell whoever runs the study.")}
+            say(str(error))  # It names files, which the listener must not see.
+            return {count: as_mistake("Votes cannot be stored. Tell whoever runs the study.")}
 
         def arrive() -> dict[Any, Any]:
             try:

@@ -13,6 +13,7 @@ from plancritic.errors import PlancriticError
 from plancritic.evaluation.folder import Evaluation, System
 from plancritic.evaluation.items import Item
 from plancritic.study.store import Vote, VoteStore
+from plancritic.terminal import say
 
 _RATE = 48_000
 
@@ -35,10 +36,6 @@ class Study:
         ]
         if not self._pairs:
             raise PlancriticError(f"A study compares two systems or more, and {folder} has fewer that are finished.")
-        for pair in self._pairs:
-            for system in (pair.left, pair.right):
-                if not (path := self._evaluation.audio(system, pair.item)).is_file():
-                    raise PlancriticError(f"There is no file {path}, which the study needs.")
         self.votes.prepare()
 
     def deal(self, listener: str) -> tuple[Pair | None, int]:
@@ -59,6 +56,18 @@ class Study:
         waves = [resample(samples[:, 0], rate, _RATE) for samples, rate in clips]
         shortest = min(map(len, waves))
         return [encode(wave, _RATE, "wav") for wave in level_pair([wave[:shortest] for wave in waves], _RATE)]
+
+    def deal_sounds(self, listener: str) -> tuple[Pair | None, int, list[bytes]]:
+        """As `deal`, with the sounds. A pair that cannot be read is dropped, or it would stay the least heard."""
+        while pair := (dealt := self.deal(listener))[0]:
+            try:
+                return *dealt, self.sounds(pair)
+            except PlancriticError as error:
+                say(f"{error} Its pair is left out of the study.")
+                self._pairs = [
+                    kept for kept in self._pairs if kept not in (pair, Pair(pair.item, pair.right, pair.left))
+                ]
+        return *dealt, []
 
     def vote(self, listener: str, pair: Pair, follows: str, natural: str) -> None:
         self.votes.add(Vote(listener, pair.item.row, pair.left.key, pair.right.key, follows, natural))

@@ -1,8 +1,9 @@
 """An LLM behind an OpenAI-compatible endpoint. Its key is never stored or shown."""
 
 import os
+import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from plancritic.errors import PlancriticError
@@ -10,7 +11,7 @@ from plancritic.extras import import_extra
 
 KEY_VARIABLE = "PLANCRITIC_LLM_KEY"
 REQUESTS_AT_ONCE = 4
-_RETRIES, _PATIENCE_SECONDS = 6, 120
+_RETRIES, _PATIENCE_SECONDS, _TRIES_FOR_A_COUNT = 6, 120, 3
 
 Reply = TypeVar("Reply")
 
@@ -29,7 +30,13 @@ class Chat:
         )
         self.model = model or self._only_model()
 
-    def ask(self, messages: list[dict[str, str]]) -> str:
+    def ask_count(self, messages: list[dict[str, Any]], subject: str) -> int:
+        for _ in range(_TRIES_FOR_A_COUNT):
+            if found := re.fullmatch(r"\D*(\d\d?)\D*", self.ask(messages)):
+                return int(found[1])
+        raise PlancriticError(f"The LLM gave no number of events for {subject} in {_TRIES_FOR_A_COUNT} tries.")
+
+    def ask(self, messages: list[dict[str, Any]]) -> str:
         """The reply's whole lines; nothing, for a reply that is malformed."""
         create = self._client.chat.completions.create
         try:

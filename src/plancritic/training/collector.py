@@ -85,7 +85,7 @@ class Collector:
 
     def measure(self, prompts: Sequence[str], per_prompt: int) -> tuple[float, float]:
         """The seconds and the bytes that a rollout takes, from a batch of the first prompts."""
-        for count in (1, min(_prompts_at_once(self._job, per_prompt), _MEASURED_PROMPTS, len(prompts))):
+        for count in (1, min(prompts_at_once(self._job, per_prompt), _MEASURED_PROMPTS, len(prompts))):
             started = time.perf_counter()
             columns = collect(replace(self._job, prompts=prompts[:count], seeds=range(count)), per_prompt)
             if (seconds := time.perf_counter() - started) > _SLOW_SECONDS:
@@ -97,7 +97,7 @@ class Collector:
         if differences := store.manifest.setup.differences(self.facts().setup):
             raise PlancriticError(f"A worker differs from the rest: the store has {'; '.join(differences)}.")
         indices, per_prompt, batches = store.indices(shard), store.manifest.per_prompt, []
-        size = _prompts_at_once(self._job, per_prompt)
+        size = prompts_at_once(self._job, per_prompt)
         for first in range(0, len(indices), size):
             batch = indices[first : first + size]
             prompts, seeds = [store.prompts[index] for index in batch], [store.seed(index) for index in batch]
@@ -114,7 +114,7 @@ def _check_text_tower(reward: EmbeddingReward) -> None:
         )
 
 
-def _prompts_at_once(job: Job, per_prompt: int) -> int:
+def prompts_at_once(job: Job, per_prompt: int) -> int:
     """As many as fill the device, with half of its memory left for the codec and the reward."""
     backend = job.generator.backend
     needed, free = job.cache_bytes(per_prompt, job.steps), backend.free_bytes()

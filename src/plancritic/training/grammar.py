@@ -1,6 +1,7 @@
 """Captions with a given number of events, from the wordings in grammar.toml."""
 
 import random
+import re
 import tomllib
 from pathlib import Path
 
@@ -25,6 +26,16 @@ class Grammar:
 
     def caption(self, count: int, rng: random.Random) -> str:
         return self.join(self.events(count, rng), rng)
+
+    def object_captions(self, count: int, rng: random.Random) -> dict[str, list[str]]:
+        """For each of ten objects, up to `count` different captions of it alone."""
+        captions = {}
+        for name in self._rules["objects"]:
+            pattern = next(event for event in self._rules["events"] if re.search(rf"\b{name}\b", event))
+            pattern += self._rules["after_event"] + self._rules["places"]
+            drawn = (self.join([expand(pattern, _FORMS, rng)], rng) for _ in range(5 * count))
+            captions[name] = list(dict.fromkeys(drawn))[:count]
+        return captions
 
     def join(self, events: list[str], rng: random.Random) -> str:
         first, *rest = events
