@@ -20,7 +20,7 @@ class Scale:
     training_prompts: int
     per_prompt: int
     training: dict[str, Any]
-    probe: dict[str, int]
+    probe: dict[str, Any]
 
 
 SCALES = {
@@ -126,7 +126,12 @@ def run_table(
 ) -> list[str]:
     """In Markdown. Each row is an `evaluate` into one folder, which keeps the clips that the tables share."""
     prompts, reference, audio = (getattr(given, f"other_{name}" if which == "other" else name) for name in _INPUTS)
-    asked = shared | {"prompts": prompts, "output": given.folder / which, "reference": reference, "first": scale.rows}
+    asked: dict[str, Any] = shared | {
+        "prompts": prompts,
+        "output": given.folder / which,
+        "reference": reference,
+        "first": scale.rows,
+    }
     asked |= {"vggish": given.vggish, "cnn14": given.cnn14, "judge": given.judge, "skip_missing": True}
     names: list[str] = []
     for row in rows:

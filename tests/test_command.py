@@ -30,7 +30,7 @@ def test_the_main_job_repeats_in_another_process(builtin, tmp_path):
 
 
 def test_help_and_mistakes_do_not_wait_for_torch():
-    code = "import sys, plancritic.cli.app, plancritic.cli.destination; sys.exit('torch' in sys.modules)"
+    code = "import sys, plancritic.cli.app, plancritic.batch.run; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -95,33 +95,6 @@ def test_formats_and_sample_rate(command, stereo, name):
     )
     audio, rate = soundfile.read(name)
     assert (audio.shape, rate, soundfile.info(name).format) == ((22050, 2), 44100, name.partition(".")[2].upper())
-
-
-def test_a_batch_run_twice_overwrites_nothing(command):
-    prompts = ["rain", "../a dog/barks 🐕 [bold]", "rain"]
-    Path("prompts.txt").write_text("\n".join(prompts), encoding="utf-8")
-    arguments = (
-        "generate",
-        "--prompts",
-        "prompts.txt",
-        "-o",
-        "out",
-        "--takes",
-        2,
-        "--seed",
-        2**32 - 2,
-        "--json",
-        *QUICK,
-    )
-    lines = [json.loads(line) for line in command(*arguments)[1].splitlines()]
-    assert [line["prompt"] for line in lines] == [prompt for prompt in prompts for _ in range(2)]
-    assert [line["seed"] for line in lines] == [2**32 - 2, 2**32 - 1, 0, 1, 2, 3]
-    assert Path(lines[2]["audio"]) == Path("out/002-a-dog-barks-bold-1.wav")
-    before = {path: path.read_bytes() for path in Path("out").iterdir()}
-    assert len(set(before.values())) == 12
-    command(*arguments)
-    assert len(list(Path("out").iterdir())) == 24
-    assert before == {path: path.read_bytes() for path in before}
 
 
 def test_only_a_named_file_is_replaced(command):

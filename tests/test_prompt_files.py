@@ -1,5 +1,6 @@
 import json
 
+import openpyxl
 import pytest
 
 from plancritic import PlancriticError, read_prompts
@@ -46,10 +47,26 @@ def test_a_column_can_be_named(tmp_path):
         ("p.csv", b'id,prompt\n1,"rain\n2,wind\n', "never closed"),
         ("p.jsonl", b'"rain"\n{oops}\n', "line 2 is not JSON"),
         ("p.json", b'["rain", null]', "entry 2 has no prompt"),
-        ("p.xlsx", b"PK", "save it as CSV"),
+        ("p.xlsx", b"PK", "no xlsx workbook"),
+        ("p.ods", b"PK", "save it as xlsx"),
     ],
 )
 def test_a_doubtful_file_gets_a_message_with_the_cause(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(PlancriticError, match=message):
         read_prompts(tmp_path / name)
+
+
+def test_a_workbook_gives_the_prompts_of_its_one_visible_sheet_that_has_some(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = "Read me"
+    sheet, older = book.create_sheet("Sounds"), book.create_sheet("Older")
+    for row in ([None, "My sounds"], [], [None, "PROMPT", "seed"], [None, PROMPTS[0], 1], [], [None, PROMPTS[1]]):
+        sheet.append(row)
+    older.append(["caption"])
+    book.save(tmp_path / "p.xlsx")
+    with pytest.raises(PlancriticError, match="'Sounds' and 'Older' both"):
+        read_prompts(tmp_path / "p.xlsx")
+    older.sheet_state = "hidden"
+    book.save(tmp_path / "p.xlsx")
+    assert read_prompts(tmp_path / "p.xlsx") == PROMPTS

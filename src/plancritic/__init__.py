@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from plancritic.batch.run import Batch
     from plancritic.builtin import sounds
     from plancritic.clip import Clip
     from plancritic.engine.sampling import Sampling
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from plancritic.training.trainer import train
 
 __all__ = [
+    "Batch",
     "Candidates",
     "Clip",
     "Generator",
@@ -54,6 +56,7 @@ __all__ = [
 
 # Imported on first use: torch takes seconds, which `--help` and a typo should not wait for.
 _HOMES = {
+    "Batch": "batch.run",
     "Candidates": "generators.interface",
     "Generator": "generators.interface",
     "Window": "generators.interface",

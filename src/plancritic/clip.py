@@ -12,7 +12,7 @@ import numpy as np
 
 from plancritic.audio.files import encode
 from plancritic.errors import PlancriticError
-from plancritic.files import Format, Name, user_path, write_whole, writing
+from plancritic.files import Format, Name, numbered, user_path, write_whole, writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,6 +46,7 @@ class Clip:
     decode_seconds: float
     codes: np.ndarray = field(repr=False)
     history: "list[Cut]" = field(repr=False)
+    request: str | None = field(default=None, repr=False)  # by which a batch knows it again
 
     @property
     def duration(self) -> float:
@@ -67,7 +68,8 @@ class Clip:
         path = user_path(path)
         audio = encode(self.audio, self.sample_rate, path.suffix.lower().removeprefix("."))
         check_replaceable(path)
-        record = {"audio": path.name} | self.summary() | {"codes": self.codes.tolist()}
+        record = {"audio": path.name} | self.summary() | ({"request": self.request} if self.request else {})
+        record["codes"] = self.codes.tolist()
         files = {record_path(path): RECORD.encode(record), path: audio}
         if plot:
             from plancritic.drawing.canvas import render
@@ -112,6 +114,12 @@ def read_take(source: Name | Clip) -> Take | None:
 
 def record_path(audio_path: Path) -> Path:
     return audio_path.with_name(f"{audio_path.name}.json")
+
+
+def free_path(folder: Path, stem: str, suffix: str) -> Path:
+    """Where neither a file nor a record is in a clip's way."""
+    paths = numbered(folder, stem, suffix)
+    return next(path for path in paths if not (os.path.lexists(path) or os.path.lexists(record_path(path))))
 
 
 def check_replaceable(path: Path) -> None:

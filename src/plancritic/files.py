@@ -1,10 +1,12 @@
 """Writing files whole or not at all, and the versioned JSON that describes a folder."""
 
+import itertools
 import json
 import os
 import re
 import secrets
 import shutil
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -14,7 +16,7 @@ from typing import Any
 from plancritic.errors import PlancriticError
 
 Name = str | os.PathLike[str]
-_NAME_CHARACTERS = 48
+_SLUG_CHARACTERS, _NAME_BYTES = 48, 200
 
 
 def user_path(name: Name) -> Path:
@@ -22,8 +24,20 @@ def user_path(name: Name) -> Path:
 
 
 def slug(text: str) -> str:
-    """A safe start for a file's name."""
-    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:_NAME_CHARACTERS].strip("-") or "clip"
+    """A short name for a file, from any text."""
+    return safe_name("-".join(re.findall(r"[^\W_]+", text.lower()))[:_SLUG_CHARACTERS]) or "clip"
+
+
+def safe_name(name: str) -> str:
+    """As near to the name as stays inside a folder on every system. It may be empty."""
+    name = re.sub(r"[^\w .,()+&'-]+", "-", unicodedata.normalize("NFC", name))
+    name = name.encode()[:_NAME_BYTES].decode(errors="ignore").strip(" .-")
+    return f"_{name}" if re.match(r"(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)", name, re.IGNORECASE) else name
+
+
+def numbered(folder: Path, stem: str, suffix: str) -> Iterator[Path]:
+    """a.wav, a_2.wav, a_3.wav and so on."""
+    return (folder / f"{stem}{f'_{copy}' * (copy > 1)}.{suffix}" for copy in itertools.count(1))
 
 
 def draft_path(folder: Path) -> Path:

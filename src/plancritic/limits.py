@@ -1,3 +1,5 @@
-"""The limits on a clip's length, whether it is made or read."""
+"""Limits on input that several parts share. docs/generating.md lists them all."""
 
-SHORTEST_SECONDS, LONGEST_SECONDS = 0.1, 600
+SHORTEST_SECONDS, LONGEST_SECONDS = 0.1, 600  # of a clip, whether it is made or read
+MOST_CHARACTERS = 2000  # in a prompt
+MOST_FILE_BYTES = 50_000_000  # of prompts

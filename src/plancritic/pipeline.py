@@ -21,11 +21,12 @@ from plancritic.audio.resample import resample
 from plancritic.clip import Clip
 from plancritic.critics.find import find_trained
 from plancritic.critics.interface import Job
-from plancritic.critics.setup import model_fingerprint
+from plancritic.critics.setup import Setup, model_fingerprint
 from plancritic.engine.backend import choose_device
 from plancritic.engine.sampling import Sampling
 from plancritic.errors import PlancriticError
 from plancritic.files import Name
+from plancritic.fingerprint import fingerprint
 from plancritic.generators.find import Model, find_generator
 from plancritic.generators.interface import Generator, Resumes
 from plancritic.limits import LONGEST_SECONDS, SHORTEST_SECONDS
@@ -180,6 +181,15 @@ class Pipeline:
                 f"{free / 1e9:.1f} GB is free. Use fewer candidates, a smaller budget or a shorter duration."
             )
         return job, guidance
+
+    def identity(self, options: Options) -> str:
+        """A hash of all that decides a clip, but its prompt and its seed."""
+        opening = None if options.continue_from is None else read_opening(options.continue_from, self.generator)
+        job, guidance = self.lay_out(options, opening.codes if opening else None)
+        setup = replace(Setup.of(job), model="", reward="")
+        made_by = (setup, guidance.plan.name, guidance.critic_identity, self.generator.backend.precision)
+        finish = (options.select, options.sample_rate, options.normalize)
+        return fingerprint([repr((made_by, finish, opening and (opening.prompt, opening.codes.tolist()))).encode()])
 
     def new_frames(self, duration: float | None, given_frames: int = 0) -> int:
         """How many it takes to reach a duration, which is what a budget is counted against."""

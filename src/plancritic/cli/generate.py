@@ -1,8 +1,10 @@
 """`plancritic generate`."""
 
 import os
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -35,7 +37,7 @@ from plancritic.text.prompts import check_prompt
 
 def generate(
     prompt: Annotated[str | None, Argument(help="What should be heard.")] = None,
-    prompts: Annotated[Path | None, Option(help="A file of prompts: txt, csv, tsv, json or jsonl.")] = None,
+    prompts: Annotated[Path | None, Option(help="A file of prompts: txt, csv, tsv, xlsx, json or jsonl.")] = None,
     column: Column = None,
     output: Annotated[str, Option("--output", "-o", metavar="PATH", help="An audio file, or a folder.")] = ".",
     file_format: Annotated[str | None, Option("--format", help="For a folder: wav, flac, ogg or mp3.")] = None,
@@ -83,7 +85,6 @@ def generate(
         raise PlancriticError("Give either a prompt, in quotes, or --prompts FILE.")
     if prompt is not None:
         check_prompt(prompt)
-    texts = plancritic.read_prompts(prompts, column) if prompts else [str(prompt)]
     options = Options(
         search=search,
         budget=budget,
@@ -100,21 +101,29 @@ def generate(
         avoid=avoid or (),
         continue_from=continue_from,
     )
-    destination = Destination(output, file_format, sample_rate, len(texts) if prompts else None, takes)
+    destination = Destination(output, file_format, sample_rate, prompts is not None, takes)
+    batch = prompts and plancritic.Batch(
+        prompts, destination.folder, options, column=column, file_format=destination.format, plot=plot
+    )
     pipeline = plancritic.load(model, reward=reward, critic=critic, device=device, precision=precision)
-    said: set[str] = set()
     with progress_bar() as show:
-        for index, clip in enumerate(pipeline.stream(texts, options, show)):
-            path = clip.save(destination.path(index, clip.prompt), plot)
-            details = [
-                f"seed {clip.seed}",
-                clip.search,
-                f"critic {clip.critic}",
-                f"{clip.tokens} tokens",
-                f"{clip.seconds:.1f} s",
-            ]
-            report({"audio": str(path)} | clip.summary(), details, as_json)
-            for note in (note for note in clip.notes if note not in said):
+        if batch:
+            _report_all(batch.run(pipeline, show), as_json)
+        else:
+            clips = enumerate(pipeline.stream(str(prompt), options, show), 1)
+            saved = (
+                {"audio": str(clip.save(destination.path(n, clip.prompt), plot))} | clip.summary() for n, clip in clips
+            )
+            _report_all(saved, as_json)
+
+
+def _report_all(clips: Generator[dict[str, Any], None, None], as_json: bool) -> None:
+    said: set[str] = set()
+    with closing(clips):
+        for clip in clips:
+            cost = [f"{clip['tokens']} tokens", f"{clip['seconds']:.1f} s"]
+            report(clip, [f"seed {clip['seed']}", clip["search"], f"critic {clip['critic']}", *cost], as_json)
+            for note in (note for note in clip["notes"] if note not in said):
                 say(note)
                 said.add(note)
 

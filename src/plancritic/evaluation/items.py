@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from plancritic.text.columns import Caption
 from plancritic.text.events import split_events
-from plancritic.text.prompts import Caption
 from plancritic.training.chat import REQUESTS_AT_ONCE, Chat
 
 MOST_EVENTS = 5  # The last group holds this many or more.

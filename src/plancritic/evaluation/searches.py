@@ -10,12 +10,11 @@ import psutil
 import torch
 
 from plancritic.clip import Clip
-from plancritic.critics.find import find_trained
 from plancritic.critics.setup import Setup
 from plancritic.engine.kernels import release_freed_memory
 from plancritic.errors import PlancriticError
 from plancritic.evaluation.comparison import choose_baseline
-from plancritic.evaluation.folder import Evaluation, System, system_key
+from plancritic.evaluation.folder import Evaluation, System
 from plancritic.fingerprint import prompt_key
 from plancritic.generators.find import Model
 from plancritic.options import SEEDS, Options
@@ -48,7 +47,7 @@ class Maker:
             say(note)
         setup, plan = Setup.of(job), guidance.plan
         judged_by = guidance.critic if plan.needs_critic else None
-        if trained := find_trained(judged_by) if judged_by else None:
+        if judged_by and (trained := guidance.trained):
             known = trained.prompt_keys()
             if seen := [prompt for prompt in prompts if prompt_key(prompt) in known]:
                 raise PlancriticError(
@@ -63,11 +62,8 @@ class Maker:
             **asdict(setup.sampling),
         }
         settings["precision"] = job.generator.backend.precision
-        # Weights are known by what they are, wherever they lie.
-        weights = {"model": setup.model_fingerprint, "reward": setup.reward_fingerprint}
-        weights["critic"] = repr((trained.config.training, trained.config.validation) if trained else judged_by)
         name = options.search + (f" ({judged_by})" if judged_by else "")
-        return System(system_key(settings | weights), name, settings, scorers=sorted(scorers_of(job.reward)))
+        return System(self._pipelines[critic].identity(options), name, settings, scorers=sorted(scorers_of(job.reward)))
 
     def make(self, critic: int, options: Options, prompt: str) -> tuple[Clip, int]:
         """A clip, and the most memory in use while it was made."""

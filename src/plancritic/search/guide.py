@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from plancritic.critics.find import UNTRAINED, find_default, find_trained
+from plancritic.critics.folder import TrainedCritic
 from plancritic.critics.interface import Critic, Job
 from plancritic.critics.setup import Setup, model_fingerprint
 from plancritic.errors import PlancriticError
@@ -18,6 +19,14 @@ class Guidance:
     critic: str
     make_critic: Callable[[Job], Critic]
     notes: tuple[str, ...] = ()
+    trained: TrainedCritic | None = None  # if it is what judges
+
+    @property
+    def critic_identity(self) -> str | None:
+        """The same wherever a critic is kept; None for a search that asks no critic."""
+        if not self.plan.needs_critic:
+            return None
+        return repr((self.trained.config.training, self.trained.config.validation)) if self.trained else self.critic
 
 
 class Guide:
@@ -53,7 +62,7 @@ class Guide:
             return self._listening(chosen, "lost its trial")
         if any(stage.end % config.interval for stage in chosen.stages if stage.end < job.steps):
             return self._listening(chosen, f"can judge only every {config.interval} steps")
-        return Guidance(chosen, self.name, trained.network(job).critic)
+        return Guidance(chosen, self.name, trained.network(job).critic, trained=trained)
 
     def _listening(self, plan: Plan, reason: str) -> Guidance:
         notes = (f"The critic '{self.name}' {reason}, so 'listen' judges instead.",)

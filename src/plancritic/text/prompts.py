@@ -1,32 +1,17 @@
-"""Prompts, and files of them: text, CSV, TSV, JSON and JSON Lines."""
+"""Prompts, and files of them: text, CSV, TSV, xlsx, JSON and JSON Lines."""
 
 import csv
 import io
 import json
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from plancritic.errors import PlancriticError
 from plancritic.files import Name, user_path
-
-MOST_CHARACTERS = 2000
-MOST_FILE_BYTES = 50_000_000
-_COLUMNS = ("prompt", "prompts", "caption", "captions", "text", "description")
-_CLIP_COLUMNS = ("clip", "clipid", "youtubeid", "ytid", "videoid", "audioid", "filename", "file", "audio", "path", "id")
-_SEPARATORS = ",;\t|"
-_VGGSOUND_ROW = re.compile(r'\s*"?[\w-]{11}_\d{6}\.mp4"? *([,;\t|])', re.IGNORECASE)
-
-
-class Caption(NamedTuple):
-    prompt: str
-    clip: str | None = None  # the recording that it describes, where the file names one
-
-    @property
-    def own_id(self) -> str | None:
-        """The clip's id as its file has it."""
-        return self.clip and re.sub(r"^.*:(?=\d+$)", "", self.clip)
+from plancritic.limits import MOST_CHARACTERS, MOST_FILE_BYTES
+from plancritic.text.columns import Caption, besides_prompt, prompt_places, unclear
+from plancritic.text.prompt_tables import from_table, from_workbook
 
 
 def check_prompt(prompt: object) -> None:
@@ -58,25 +43,13 @@ def read_captions(name: Name, column: str | None = None) -> list[Caption]:
     path = user_path(name)
     suffix = path.suffix.lower()
     try:
-        if suffix in (".xlsx", ".xls", ".ods"):
-            raise PlancriticError("it is a spreadsheet; save it as CSV UTF-8")
+        if suffix in (".xls", ".ods", ".numbers"):
+            raise PlancriticError("save it as xlsx, or as CSV UTF-8")
         with path.open("rb") as file:
             if len(content := file.read(MOST_FILE_BYTES + 1)) > MOST_FILE_BYTES:
                 raise PlancriticError(f"it is over the limit of {MOST_FILE_BYTES // 10**6} MB")
-        text = content.decode("utf-8-sig")
-        if "\0" in text:
-            raise UnicodeError
-        if suffix in (".csv", ".tsv"):
-            cells = _from_table(text, column)
-        elif suffix in (".json", ".jsonl", ".ndjson"):
-            cells = _from_json(text, column, one_a_line=suffix != ".json")
-        elif column:
-            raise PlancriticError("only CSV, TSV and JSON files have columns")
-        else:
-            cells = map(Caption, text.splitlines())
-        # A clip's number means nothing outside its own file.
-        named = ((cell, f"{path.name}:{clip}" if clip and clip.isdecimal() else clip) for cell, clip in cells)
-        tidy = (Caption(cell.replace("\N{NO-BREAK SPACE}", " ").strip(), clip) for cell, clip in named)
+        cells = from_workbook(content, column) if suffix in (".xlsx", ".xlsm") else _from_text(content, suffix, column)
+        tidy = (_tidy(caption, path.name) for caption in cells)
         if not (captions := [caption for caption in tidy if caption.prompt]):
             raise PlancriticError("it holds no prompts")
     except OSError as error:
@@ -90,76 +63,22 @@ def read_captions(name: Name, column: str | None = None) -> list[Caption]:
     return captions
 
 
-def _matches(names: list[str], column: str | None) -> list[int]:
-    """Where the prompts may be: in the best of the usual columns, unless one is asked for."""
-    # Clotho numbers its columns, caption_1 to caption_5.
-    numbered = [index for index, name in enumerate(names) if re.fullmatch(r"caption[_ ]?\d+", name.strip().casefold())]
-    return _named(names, [column.strip().casefold()]) if column else _named(names, _COLUMNS) or numbered
+def _from_text(content: bytes, suffix: str, column: str | None) -> Iterator[Caption]:
+    if "\0" in (text := content.decode("utf-8-sig")):
+        raise UnicodeError
+    if suffix in (".csv", ".tsv"):
+        return from_table(text, column)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return _from_json(text, column, one_a_line=suffix != ".json")
+    if column:
+        raise PlancriticError("only tables and JSON files have columns")
+    return (Caption(line, place=f"line {number}") for number, line in enumerate(text.splitlines(), 1) if line)
 
 
-def _named(names: list[str], choices: Sequence[str]) -> list[int]:
-    tidy = [name.strip().casefold() for name in names]
-    wanted = next((name for name in choices if name in tidy), None)
-    return [index for index, name in enumerate(tidy) if name == wanted]
-
-
-def _clip_places(names: list[str]) -> list[int]:
-    return _named([re.sub(r"[ _-]", "", name) for name in names], _CLIP_COLUMNS)
-
-
-def _unclear(names: list[str]) -> PlancriticError:
-    listed = ", ".join(repr(name) for name in names[:20])
-    return PlancriticError(f"its prompt column is unclear; name one of {listed} with --column")
-
-
-def _headers(lines: list[str], column: str | None) -> list[tuple[int, int, str, list[str]]]:
-    """The rows that name the column, whatever the separator and whatever lies above."""
-    return [
-        (len(names), -number, separator, names)
-        for number, line in enumerate(lines[:20])
-        for separator in _SEPARATORS
-        if _matches(names := next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), column)
-    ]
-
-
-def _add_vggsound_header(lines: list[str]) -> bool:
-    """That file is published with none."""
-    for number, line in enumerate(lines[:20]):
-        if row := _VGGSOUND_ROW.match(line):
-            lines.insert(number, f"clip{row[1]}caption\n")
-            return True
-    return False
-
-
-def _from_table(text: str, column: str | None) -> Iterator[Caption]:
-    lines = io.StringIO(text, newline="").readlines()
-    added = not _headers(lines, column) and _add_vggsound_header(lines)
-    headers = _headers(lines, column)
-    if not headers:
-        rows = [next(csv.reader([line], delimiter=separator), []) for line in lines[:5] for separator in _SEPARATORS]
-        raise _unclear(max(rows, key=len)) if text.strip() else PlancriticError("it is empty")
-    width, above, separator, names = max(headers, key=lambda header: header[:2])
-    places, clip_places = _matches(names, column), _clip_places(names)
-    if len({names[place].strip().casefold() for place in places}) < len(places):
-        raise PlancriticError(f"it has two columns named {names[places[0]]!r}")
-    # A single column needs no quotes around its commas, and people leave them out.
-    separator = separator if width > 1 else "\0"
-    reader = csv.reader(lines[1 - above :], delimiter=separator, skipinitialspace=True, strict=True)
-    for row in reader:
-        line = reader.line_num + 1 - above - added
-        if any(cell.strip() for cell in row[width:]):
-            raise PlancriticError(
-                f"line {line} has more cells than the header; quote a prompt that holds '{separator}'"
-            )
-        cells = row + [""] * (width - len(row))
-        if any(cell.strip() for cell in row) and not any(cells[place].strip() for place in places):
-            raise PlancriticError(f"line {line} has no prompt")
-        if row != names:
-            yield from (Caption(cells[place], _clip(cells, clip_places)) for place in places)
-
-
-def _clip(values: Sequence[Any], places: list[int]) -> str | None:
-    return str(values[places[0]]).strip() or None if places and values[places[0]] is not None else None
+def _tidy(caption: Caption, file_name: str) -> Caption:
+    # A clip's number means nothing outside its own file.
+    clip = f"{file_name}:{caption.clip}" if caption.clip and caption.clip.isdecimal() else caption.clip
+    return caption._replace(prompt=caption.prompt.replace("\N{NO-BREAK SPACE}", " ").strip(), clip=clip)
 
 
 def _from_json(text: str, column: str | None, one_a_line: bool) -> Iterator[Caption]:
@@ -175,16 +94,24 @@ def _from_json(text: str, column: str | None, one_a_line: bool) -> Iterator[Capt
 
 def _json_prompts(item: Any, column: str | None, number: int) -> Iterator[Caption]:
     if isinstance(item, str) and item.strip():
-        yield Caption(item)
+        yield Caption(item, place=f"entry {number}")
     elif isinstance(item, list):
         for position, entry in enumerate(item, 1):
             yield from _json_prompts(entry, column, position)
     elif isinstance(item, dict) and item:
         names, values = list(item), list(item.values())
-        if not (places := _matches(names, column)) or len({names[p].strip().casefold() for p in places}) < len(places):
-            raise _unclear(names)
-        clip = _clip(values, _clip_places(names))
+        if not (places := prompt_places(names, column)) or len({names[p].strip().casefold() for p in places}) < len(
+            places
+        ):
+            raise unclear(names)
+        outer = besides_prompt(names, values, f"entry {number}")
         for place in places:
-            yield from (Caption(prompt, own or clip) for prompt, own in _json_prompts(values[place], column, number))
+            # The name beside a list of prompts is the list's own.
+            settings = (
+                outer.settings if isinstance(values[place], str) else [s for s in outer.settings if s[0] != "name"]
+            )
+            for inner in _json_prompts(values[place], column, number):
+                own = tuple((dict(settings) | dict(inner.settings)).items())
+                yield inner._replace(clip=inner.clip or outer.clip, settings=own)
     else:
         raise PlancriticError(f"entry {number} has no prompt")

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterable
 
 from plancritic.fingerprint import prompt_key
-from plancritic.text.prompts import Caption
+from plancritic.text.columns import Caption
 
 
 def hold_out(captions: Iterable[Caption], count: int, rng: random.Random) -> tuple[list[Caption], list[Caption]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from plancritic.errors import PlancriticError
-from plancritic.text.prompts import Caption
+from plancritic.text.columns import Caption
 from plancritic.training import synthesis
 from plancritic.training.collection import usable_prompts
 from plancritic.training.holdout import distinct, hold_out

@@ -18,7 +18,7 @@ from plancritic.errors import PlancriticError
 from plancritic.files import Format, write_whole
 from plancritic.fingerprint import fingerprint
 from plancritic.options import SEEDS
-from plancritic.text.prompts import Caption
+from plancritic.text.columns import Caption
 from plancritic.training.holdout import distinct
 
 _FORMAT = Format("plancritic-rollouts", 1)

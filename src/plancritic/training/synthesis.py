@@ -17,7 +17,8 @@ from plancritic.files import Name, check_writable, user_path, write_whole
 from plancritic.fingerprint import prompt_key
 from plancritic.options import SEEDS, check_number
 from plancritic.terminal import progress_bar, say
-from plancritic.text.prompts import Caption, read_captions, read_prompts
+from plancritic.text.columns import Caption
+from plancritic.text.prompts import read_captions, read_prompts
 from plancritic.training.grammar import Grammar
 from plancritic.training.holdout import distinct, hold_out
 
