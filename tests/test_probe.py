@@ -13,6 +13,7 @@ from plancritic.probing import analysis
 from plancritic.probing.features import Sampler
 from plancritic.probing.predictors import correlation_gain, regress_counts
 from plancritic.probing.spread import split_variance
+from plancritic.probing.verdict import verdict
 
 SMALL = {"count": 20, "per_object": 3, "prefix": 16, "prefixes": 8, "completions": 2, "duration": 0.8}
 
@@ -73,3 +74,15 @@ def test_what_cannot_work_is_refused(tmp_path, change):
     with pytest.raises(PlancriticError):
         plancritic.probe(tmp_path / "p", **SMALL | {"lengths": []} | change)
     assert not (tmp_path / "p").exists()
+
+
+@pytest.mark.parametrize(
+    ("prefixes", "low", "share", "words"),
+    [(80, 0.4, 0.6, "far ahead"), (80, 0.1, 0.2, "in part"), (80, 0, 0.2, "does not show"), (8, 0.4, 0.6, "too few")],
+)
+def test_the_verdict_claims_no_more_than_the_interval_shows(prefixes, low, share, words):
+    figure = {"value": share, "low": low, "high": 0.9}
+    results = {"prefix": 32, "prefixes": prefixes, "gain_over_prompt": figure}
+    results["counts"] = {source: {"pearson": figure} for source in ("prefix states", "prompt only")}
+    results["spread"] = {"32": {part: {"share": figure} for part in ("whole", "rest")}}
+    assert words in verdict(results)[0]

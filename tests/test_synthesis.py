@@ -20,6 +20,7 @@ def test_the_grammar_gives_the_chosen_spread_with_no_repeats_and_a_set_apart(com
     training, held_out = (plancritic.read_prompts(tmp_path / name) for name in ("p.jsonl", "p.held-out.jsonl"))
     assert Counter(len(split_events(prompt)) for prompt in training) == {1: 90, 3: 270}
     assert len(set(map(prompt_key, training + held_out))) == 400
+    assert list(json.loads((tmp_path / "p.jsonl").read_text().splitlines()[0])) == ["prompt", "source", "event_count"]
     assert plancritic.prompts(count=400, events=(1, 0, 3)).training == training
     assert "exists" in command("prompts", "-o", "p.jsonl")[2]
 
@@ -74,6 +75,7 @@ def llm(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.caps.append(request["max_tokens"])
             server.keys.add(self.headers["Authorization"])
             self.answer(*(server.script.pop() if server.script else server.then(request["messages"][-1]["content"])))
 
@@ -92,7 +94,7 @@ def llm(monkeypatch):
 
     monkeypatch.setenv("PLANCRITIC_LLM_KEY", KEY)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.script, server.then, server.keys = [], joined, set()
+        server.script, server.then, server.keys, server.caps = [], joined, set(), []
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -130,6 +132,12 @@ def test_captions_are_kept_when_the_llm_fails_part_way(llm, capsys):
     llm.script, llm.then = [(200, reply("A dog barks."))] * 4, lambda _: (403, "{}")
     assert plancritic.prompts(llm=llm.url, count=5, events=[1], held_out=0).training == ["A dog barks."]
     assert "so far are kept" in capsys.readouterr().err
+
+
+def test_a_reply_is_kept_short_unless_the_llm_needs_room_to_think(llm):
+    llm.script = [(200, reply("<think>Hmm.\nA dog, or").replace("stop", "length"))] * 4
+    assert len(plancritic.prompts(llm=llm.url, count=1, events=[1], held_out=0).training) == 1
+    assert (llm.caps[0], llm.caps[-1] > 200) == (200, True)
 
 
 def test_openais_key_is_not_sent_to_another_server(llm, monkeypatch):

@@ -1,43 +1,35 @@
 """`load()`, and the pipeline that generates."""
 
 import itertools
-import math
 import os
 import secrets
-import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, overload
 
-import torch
 from torch import Tensor
 
 from plancritic import builtin
-from plancritic.audio.loudness import normalise
-from plancritic.audio.resample import resample
 from plancritic.clip import Clip
 from plancritic.critics.find import find_trained
 from plancritic.critics.interface import Job
-from plancritic.critics.setup import Setup, model_fingerprint
+from plancritic.critics.setup import Setup
 from plancritic.engine.backend import choose_device
-from plancritic.engine.sampling import Sampling
 from plancritic.errors import PlancriticError
 from plancritic.files import Name
 from plancritic.fingerprint import fingerprint
 from plancritic.generators.find import Model, find_generator
-from plancritic.generators.interface import Generator, Resumes
-from plancritic.limits import LONGEST_SECONDS, SHORTEST_SECONDS
+from plancritic.generators.interface import Generator
+from plancritic.layout import lay_out
+from plancritic.making import make_clip
 from plancritic.opening import Opening, read_opening
-from plancritic.options import DURATION, SEEDS, Options
+from plancritic.options import SEEDS, Options
 from plancritic.rewards.find import AnyReward, find_reward
 from plancritic.rewards.interface import Reward
-from plancritic.rewards.sums import avoiding, first_embedding
-from plancritic.rewards.timeline import find_events
 from plancritic.search.guide import Guidance, Guide
-from plancritic.search.loop import run_search
 from plancritic.terminal import progress_bar
 from plancritic.text.events import turn_texts
 from plancritic.text.prompts import check_prompt
@@ -110,7 +102,7 @@ class Pipeline:
             if on_progress:
                 on_progress(done / total)
 
-        make = partial(self._make, guidance=guidance, options=options, on_tokens=count)
+        make = partial(make_clip, reward=self.reward, guidance=guidance, options=options, on_tokens=count)
         return (
             make(
                 replace(job, prompts=[self._still_to_come(text, opening)], seeds=[(first_seed + index) % SEEDS]),
@@ -157,30 +149,7 @@ class Pipeline:
         return prompt
 
     def lay_out(self, options: Options, opening: Tensor | None = None) -> tuple[Job, Guidance]:
-        """What every clip has in common; a job's prompts and seeds are filled in for each."""
-        generator = self.generator
-        length = (options.duration, 0 if opening is None else opening.shape[-1])
-        samples, frames = self._new_samples(*length), self.new_frames(*length)
-        if options.avoid and not self.reward:
-            raise PlancriticError("avoid is a penalty in the reward, and the reward is 'none'.")
-        reward = self.reward and avoiding(self.reward, options.avoid)
-        job = Job(generator, reward, [], [], frames, samples, self._sampling(options), opening)
-        if job.slides and not isinstance(generator, Resumes):
-            longest = generator.max_frames / generator.frame_rate
-            raise PlancriticError(
-                f"The model '{generator.name}' makes clips of up to {longest:g} s, not {job.duration:g}."
-            )
-        search = "sample" if self.reward is None and options.search == "auto" else options.search
-        guidance = self._guide.lay_out(job, search, options.budget, options.select == "critic")
-        if self.reward is None and guidance.plan.stages[0].rows > 1:
-            raise PlancriticError(f"The search '{search}' needs a reward. With the reward 'none', use 'sample'.")
-        needed = max(job.cache_bytes(stage.rows, stage.end) for stage in guidance.plan.stages)
-        if needed > (free := generator.backend.free_bytes()):
-            raise PlancriticError(
-                f"The search '{guidance.plan.name}' needs {needed / 1e9:.1f} GB for its cache, and "
-                f"{free / 1e9:.1f} GB is free. Use fewer candidates, a smaller budget or a shorter duration."
-            )
-        return job, guidance
+        return lay_out(self.generator, self.reward, self._guide, options, opening)
 
     def identity(self, options: Options) -> str:
         """A hash of all that decides a clip, but its prompt and its seed."""
@@ -190,79 +159,3 @@ class Pipeline:
         made_by = (setup, guidance.plan.name, guidance.critic_identity, self.generator.backend.precision)
         finish = (options.select, options.sample_rate, options.normalize)
         return fingerprint([repr((made_by, finish, opening and (opening.prompt, opening.codes.tolist()))).encode()])
-
-    def new_frames(self, duration: float | None, given_frames: int = 0) -> int:
-        """How many it takes to reach a duration, which is what a budget is counted against."""
-        samples = self._new_samples(duration, given_frames)
-        return math.ceil(round(samples * self.generator.frame_rate / self.generator.sample_rate, 6))
-
-    def _new_samples(self, duration: float | None, given_frames: int) -> int:
-        generator, given = self.generator, given_frames / self.generator.frame_rate
-        duration = duration or min(given + DURATION, LONGEST_SECONDS)
-        if round(duration - given, 6) < SHORTEST_SECONDS:
-            raise PlancriticError(
-                f"The clip to continue lasts {given:g} s. The duration counts that too, so {duration:g} s leaves "
-                f"less than {SHORTEST_SECONDS} s to add."
-            )
-        return round(duration * generator.sample_rate) - round(given * generator.sample_rate)
-
-    def _sampling(self, options: Options) -> Sampling:
-        generator = self.generator
-        if options.guidance not in (None, 1) and not generator.has_guidance:
-            raise PlancriticError(f"The model '{generator.name}' has no guidance branch. Leave out --guidance.")
-        given = {name: value for name in asdict(generator.sampling) if (value := getattr(options, name)) is not None}
-        return replace(generator.sampling, **given)
-
-    @torch.no_grad()
-    def _make(
-        self,
-        job: Job,
-        prompt: str,
-        guidance: Guidance,
-        options: Options,
-        notes: list[str],
-        on_tokens: Callable[[int], None],
-    ) -> Clip:
-        started, generator = time.perf_counter(), self.generator
-        outcome = run_search(job, guidance.plan.stages, guidance.make_critic(job), on_tokens)
-        (searched,), (seed,), (winner,) = job.prompts, job.seeds, outcome.winners
-        codes, whole, given = winner.codes, winner.audio, 0
-        if job.opening is not None:
-            codes, given = torch.cat([job.opening, codes], 1), job.opening.shape[1] * job.samples_per_frame
-            whole = generator.decode(codes[None])[0, :, : given + job.samples]
-        events, onset = [], given / generator.sample_rate
-        if listener := first_embedding(self.reward):
-            events = find_events(listener, searched, winner.audio, generator.sample_rate, onset)
-        rate = options.sample_rate or generator.sample_rate
-        audio = resample(whole.T.squeeze(1).contiguous().numpy(), generator.sample_rate, rate)
-        return Clip(
-            prompt=prompt,
-            audio=normalise(audio, rate, options.normalize),
-            sample_rate=rate,
-            score=winner.score,
-            events=events,
-            notes=[*notes, *guidance.notes],
-            seed=seed,
-            model=generator.name,
-            model_fingerprint=model_fingerprint(generator),
-            licence=generator.licence,
-            reward=self.reward.name if self.reward else "none",
-            critic=guidance.critic,
-            search=guidance.plan.name,
-            settings={
-                **asdict(job.sampling),
-                "duration": options.duration or (given + job.samples) / generator.sample_rate,
-                "select": options.select,
-                "normalize": options.normalize,
-                **({"avoid": list(options.avoid)} if options.avoid else {}),
-                **({"turns": turn_texts(searched, generator.reading)} if job.slides else {}),
-                **({"continued_at": onset} if given else {}),
-                "device": str(generator.backend.device),
-                "precision": generator.backend.precision,
-            },
-            tokens=outcome.tokens,
-            seconds=time.perf_counter() - started,
-            decode_seconds=outcome.decode_seconds,
-            codes=codes.numpy(),
-            history=winner.history,
-        )

@@ -13,7 +13,7 @@ from plancritic.drawing.canvas import SERIES, canvas
 def draw_regression(counts: np.ndarray, predicted: np.ndarray, source: str) -> Figure:
     figure, (axes,) = canvas(3.6, 3.2)
     jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(counts))
-    axes.scatter(counts + jitter, predicted, s=6, alpha=0.4, color=SERIES[0], linewidths=0)
+    axes.scatter(counts + jitter, predicted, s=10, alpha=0.5, color=SERIES[0], linewidths=0)
     axes.axline((0, 0), slope=1, color=SERIES[1], lw=1)
     axes.set(xlabel="Events in the clip", ylabel="Predicted", title=source.capitalize())
     return figure

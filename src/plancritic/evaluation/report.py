@@ -59,6 +59,7 @@ def _page(results: Mapping[str, Any], clips: Sequence[Mapping[str, Any]]) -> byt
         "examples": _examples(clips),
     }
     fields["realism"] = [name for name in names if name not in (*hearing, *costs)]
+    fields["reference_name"] = Path(results["reference"] or "").name
     fields["charts"] = {title: inline_picture(chart) for title, chart in charts.items()}
     return fill_template(Path(__file__).with_suffix(".html"), {**results, **fields}, figure=show_figure)
 

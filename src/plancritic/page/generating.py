@@ -6,7 +6,6 @@ from typing import Any
 
 import gradio as gr
 
-from plancritic.drawing.canvas import render
 from plancritic.errors import PlancriticError
 from plancritic.options import DURATION
 from plancritic.page.requests import LONGEST_SECONDS, MOST_EFFORT, Request
@@ -25,8 +24,8 @@ _PROGRESS = gr.Progress()  # Gradio swaps this default for each request's own.
 Updates = dict[Any, Any]
 
 
-def generating_page(pipeline: Pipeline, shelf: Shelf) -> gr.Blocks:
-    studio = Studio(pipeline)
+def generating_page(studio: Studio, shelf: Shelf) -> gr.Blocks:
+    pipeline = studio.pipeline
     with gr.Blocks(title="plancritic", analytics_enabled=False) as page:
         gr.HTML("<h1>plancritic</h1>" + as_text(f"Describe what should be heard. Model: {pipeline.generator.name}"))
         form = _form(pipeline)
@@ -131,10 +130,11 @@ class _Results:
         updates: Updates = {
             self.status: as_text(take.guided.prompt, "asked") + "".join(map(as_text, take.guided.notes)),
             self._whole: gr.Column(visible=True),
-            self._search: self._shelf.put("search.png", render(take.guided.plot())),
+            self._search: self._shelf.put("search.png", take.search_picture),
         }
-        for side, (sound, picture, figures) in zip(self._sides, take.shown(self._shelf), strict=True):
-            updates |= dict(zip(side, (sound, picture, as_text(figures)), strict=True))
+        for (sound, picture, figures), side in zip(self._sides, take.sides, strict=True):
+            updates |= {sound: self._shelf.put(side.name, side.sound), figures: as_text(side.figures)}
+            updates[picture] = self._shelf.put("sound.png", side.picture)
         return updates
 
 

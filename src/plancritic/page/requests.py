@@ -5,6 +5,7 @@ from typing import Any
 
 from plancritic.clip import Clip
 from plancritic.errors import PlancriticError
+from plancritic.layout import new_frames
 from plancritic.limits import SHORTEST_SECONDS
 from plancritic.options import Options, check_number
 from plancritic.pipeline import Pipeline
@@ -43,4 +44,4 @@ class Request:
         effort, search = check_number("The effort", self.effort, int, 1, MOST_EFFORT), self.search.strip() or "auto"
         given = 0 if extended is None else extended.codes.shape[-1]
         # The effort also caps a search that is typed in.
-        return replace(options, search=search, budget=effort * pipeline.new_frames(duration, given))
+        return replace(options, search=search, budget=effort * new_frames(pipeline.generator, duration, given))

@@ -1,12 +1,13 @@
 """`serve()`: starts the page, and keeps Gradio to what the page needs."""
 
+import gc
 import os
 import re
 import signal
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -17,6 +18,7 @@ from plancritic.files import Name, user_path
 from plancritic.generators.find import Model
 from plancritic.options import check_number
 from plancritic.page.shelf import Shelf
+from plancritic.page.studio import Studio
 from plancritic.pipeline import load
 from plancritic.rewards.find import AnyReward
 from plancritic.study.pairs import Study
@@ -49,15 +51,17 @@ def serve(
 ) -> None:
     """Serve the page until interrupted. Given an evaluation's folder as `study`, serve its blind pairs instead."""
     port = check_number("port", port, int, 1, 65_535)
-    with _private_gradio() as (gradio, shelf):
+    with _private_gradio() as (gradio, shelf), ExitStack() as stack:
         from plancritic.page.generating import generating_page
         from plancritic.page.voting import voting_page
 
         if study is None:
-            page = generating_page(load(model, reward=reward, critic=critic, device=device, precision=precision), shelf)
+            pipeline = load(model, reward=reward, critic=critic, device=device, precision=precision)
+            page = generating_page(stack.enter_context(closing(Studio(pipeline))), shelf)
         else:
             page = voting_page(Study(user_path(study)), shelf)
         address = _launch(gradio, page, host, port, shelf.folder)
+        gc.freeze()  # So that a collection after each request need not walk all that is loaded.
         say(f"Serving on {address}" + ", to anyone who can reach this machine" * (host not in _LOOPBACK))
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the clips are cleared away then too.

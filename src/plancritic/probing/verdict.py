@@ -5,6 +5,7 @@ from typing import Any
 
 # The share of the rest of a clip's variance that its prefix must settle.
 _DEGREES = ((0.5, "plans far ahead"), (0.15, "plans ahead in part"), (0, "plans ahead only a little"))
+_FEWEST_PREFIXES = 40
 
 
 def verdict(results: Mapping[str, Any]) -> list[str]:
@@ -12,8 +13,13 @@ def verdict(results: Mapping[str, Any]) -> list[str]:
     whole, rest = (results["spread"][str(prefix)][part]["share"] for part in ("whole", "rest"))
     degree = next(words for least, words in _DEGREES if rest["value"] >= least)
     states, prompt = (counts[source]["pearson"]["value"] for source in ("prefix states", "prompt only"))
+    found = (
+        f"This generator {degree}." if rest["low"] > 0 else "This probe does not show that the generator plans ahead."
+    )
     return [
-        f"This generator {degree}." if rest["low"] > 0 else "This probe does not show that the generator plans ahead.",
+        found
+        if results["prefixes"] >= _FEWEST_PREFIXES
+        else "There are too few prefixes to say whether it plans ahead.",
         f"For a given prompt, the first {prefix} steps settle {_span(whole, '.0%')} of the variance of the score, and "
         f"{_span(rest, '.0%')} of that of the audio after them.",
         f"Their states predict the number of events with a correlation of {states:.2f}, and the prompt alone with "

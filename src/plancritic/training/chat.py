@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -13,6 +14,10 @@ KEY_VARIABLE = "PLANCRITIC_LLM_KEY"
 REQUESTS_AT_ONCE = 4
 _RETRIES, _PATIENCE_SECONDS, _TRIES_FOR_A_COUNT = 6, 120, 3
 
+# A small model can ramble for minutes.
+_FIRST_TOKENS, _MOST_TOKENS = 200, 12_800
+_OPENAI = "api.openai.com"
+
 Reply = TypeVar("Reply")
 
 
@@ -22,12 +27,13 @@ class Chat:
         self._host = _host(url)
         # OpenAI's own key goes to OpenAI alone.
         self._key = os.environ.get(KEY_VARIABLE, "")
-        self._key = (self._key or os.environ.get("OPENAI_API_KEY", "") * (self._host == "api.openai.com")).strip()
+        self._key = (self._key or os.environ.get("OPENAI_API_KEY", "") * (self._host == _OPENAI)).strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise PlancriticError(f"The key in {KEY_VARIABLE} has a character that no key has.")
         self._client = self._openai.OpenAI(
             base_url=url, api_key=self._key or "none", max_retries=_RETRIES, timeout=_PATIENCE_SECONDS
         )
+        self._most_tokens = _FIRST_TOKENS
         self.model = model or self._only_model()
 
     def ask_count(self, messages: list[dict[str, Any]], subject: str) -> int:
@@ -38,12 +44,17 @@ class Chat:
 
     def ask(self, messages: list[dict[str, Any]]) -> str:
         """The reply's whole lines; nothing, for a reply that is malformed."""
-        create = self._client.chat.completions.create
+        # OpenAI's newer models refuse this field, and need none.
+        cap = {} if self._host == _OPENAI else {"max_tokens": self._most_tokens}
+        create = partial(self._client.chat.completions.create, model=self.model, messages=messages, **cap)
         try:
-            choice = self._call(lambda: create(model=self.model, messages=messages)).choices[0]
-            lines = choice.message.content.splitlines()
-            text = "\n".join(lines[:-1] if choice.finish_reason == "length" else lines).rpartition("</think>")[2]
-            return "\n".join(line for line in text.splitlines() if not (self._key and self._key in line))
+            choice = self._call(create).choices[0]
+            text, was_cut = choice.message.content or "", choice.finish_reason == "length"
+            if was_cut and (not text or text.count("<think>") > text.count("</think>")):
+                self._most_tokens = min(2 * self._most_tokens, _MOST_TOKENS)  # It thinks before it answers.
+                return ""
+            lines = text.rpartition("</think>")[2].splitlines()[: -1 if was_cut else None]
+            return "\n".join(line for line in lines if not (self._key and self._key in line))
         except (AttributeError, LookupError, TypeError, ValueError):
             return ""
 

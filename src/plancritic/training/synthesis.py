@@ -87,7 +87,7 @@ def prompts(
     sets: tuple[list[dict[str, Any]], ...] = ([], [])
     for fields, part in sources:
         for lines, chosen in zip(sets, hold_out(part, round(held_out * len(part)), rng), strict=True):
-            lines += [caption._asdict() | fields for caption in chosen]
+            lines += [{"prompt": caption.prompt, "clip": caption.clip} | fields for caption in chosen]
     if not sets[0]:
         advice = "The LLM wrote no usable caption" if llm and not sets[1] else "Raise --count or lower --held-out"
         raise PlancriticError(f"There are no prompts to train on. {advice}.")
