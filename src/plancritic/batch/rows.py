@@ -12,7 +12,7 @@ from plancritic.text.columns import Caption
 from plancritic.text.prompts import check_prompt, read_captions
 
 MOST_CLIPS = 100_000
-_SECONDS = re.compile(r"(\d*[.,]?\d+)\s*(?:s|secs?|seconds?)?", re.IGNORECASE)
+_SECONDS = re.compile(r"(\d*[.,]?\d+(?:e[+-]?\d+)?)\s*(?:s|secs?|seconds?)?", re.IGNORECASE)
 # Spreadsheets write 7 as 7.0, but 7.000 or 7,000 may be thousands.
 _WHOLE = re.compile(r"(\d{1,18})(?:[.,]00?)?")
 
