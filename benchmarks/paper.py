@@ -16,7 +16,7 @@ from plancritic.evaluation.wording import show_figure, with_interval
 
 @dataclass(frozen=True)
 class Scale:
-    rows: int | None  # prompts in each row of a table
+    rows: int  # prompts in each row of a table
     training_prompts: int
     per_prompt: int
     training: dict[str, Any]
@@ -24,7 +24,9 @@ class Scale:
 
 
 SCALES = {
-    "paper": Scale(None, 5000, 32, {}, {"count": 5000, "per_object": 2000, "prefixes": 10_000, "completions": 1000}),
+    "paper": Scale(
+        1000, 5000, 32, {}, {"count": 5000, "per_object": 2000, "prefixes": 10_000, "completions": 1000, "lengths": ()}
+    ),
     "small": Scale(
         100, 1000, 8, {"hours": 1 / 6}, {"count": 1000, "per_object": 50, "prefixes": 100, "completions": 32}
     ),

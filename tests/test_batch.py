@@ -124,3 +124,12 @@ def test_a_stopped_batch_keeps_whole_clips_only_and_a_rerun_goes_on(batch, monke
         status, first, _ = batch("prompt\nrain\nwind")
     assert (status != 0, sorted(clips())) == (True, ["001-rain.wav", "001-rain.wav.json"])
     assert (batch("prompt\nrain\nwind")[1][0], len(clips()), len(index())) == (first[0], 4, 2)
+
+
+def test_a_moved_row_is_kept_under_one_seed_but_another_unit_or_a_newer_record_is_refused(batch):
+    _, (first,), _ = batch("name,prompt\nकुत्ता,rain", "--seed", 7)
+    assert (batch("name,prompt\n,wind\nकुत्ता,rain", "--seed", 7)[1][1], Path(first["audio"]).stem) == (first, "कुत्ता")
+    assert "must be in seconds" in batch("prompt,Duration (ms)\nrain,500")[2]
+    record = Path(first["audio"] + ".json")
+    record.write_text(record.read_text().replace('"version": 1', '"version": 2'))
+    assert "Upgrade plancritic" in batch("prompt\nrain")[2]

@@ -67,9 +67,7 @@ def test_an_llm_that_hears_can_label_another_familys_clips(mono, clap, llm, tmp_
     assert (results["labeller"], heard, "piano" in results["object_names"]) == ("small", ["wav"] * 20, True)
 
 
-@pytest.mark.parametrize(
-    "change", [{"prefix": 20}, {"prefixes": 9}, {"lengths": [40]}, {"real": "."}, {"reward": "none"}]
-)
+@pytest.mark.parametrize("change", [{"prefix": 20}, {"prefixes": 9}, {"prefix": 48}, {"real": "."}, {"reward": "none"}])
 def test_what_cannot_work_is_refused(tmp_path, change):
     with pytest.raises(PlancriticError):
         plancritic.probe(tmp_path / "p", **SMALL | {"lengths": []} | change)
@@ -78,7 +76,7 @@ def test_what_cannot_work_is_refused(tmp_path, change):
 
 @pytest.mark.parametrize(
     ("prefixes", "low", "share", "words"),
-    [(80, 0.4, 0.6, "far ahead"), (80, 0.1, 0.2, "in part"), (80, 0, 0.2, "does not show"), (8, 0.4, 0.6, "too few")],
+    [(80, 0.5, 0.6, "far ahead"), (80, 0.4, 0.6, "in part"), (80, 0, 0.2, "does not show"), (8, 0.4, 0.6, "too few")],
 )
 def test_the_verdict_claims_no_more_than_the_interval_shows(prefixes, low, share, words):
     figure = {"value": share, "low": low, "high": 0.9}

@@ -13,6 +13,10 @@ FILES = {
     "excel.csv": "\ufeffMy prompts;\r\n;\r\nid; Caption\r\n"
     '1;a dog barks, then rain falls\r\n;\r\n2;"café noise; bells"\r\n',
     "titled.csv": 'Prompts\nid,prompt\n1,"a dog barks, then rain falls"\n2,café noise; bells\n',
+    "padded-title.csv": 'Prompts,,\n,,\nname,prompt,x\na,"a dog barks, then rain falls",\nb,café noise; bells,\n',
+    "described.csv": 'Description,Level 1\nnotes,prompt\na,"a dog barks, then rain falls"\nb,café noise; bells\n',
+    "titled-column.csv": "Prompts\nprompt\na dog barks, then rain falls\ncafé noise; bells\n",
+    "described.json": json.dumps({"description": "A set", "items": [{"text": prompt} for prompt in PROMPTS]}),
     "one-column.csv": "PROMPT\na dog barks, then rain falls\ncafé noise; bells\n",
     "quoted-column.csv": '"prompt"\n"a dog barks, then rain falls"\n"café noise; bells"\n',
     "tabs.tsv": "text\tprompt\nx\ta dog barks, then rain falls\ny\tcafé noise; bells\n",
@@ -48,6 +52,7 @@ def test_a_column_can_be_named(tmp_path):
         ("p.jsonl", b'"rain"\n{oops}\n', "line 2 is not JSON"),
         ("p.json", b'["rain", null]', "entry 2 has no prompt"),
         ("p.xlsx", b"PK", "no xlsx workbook"),
+        ("p.csv", b"prompt\nrain\n#N/A\n", "line 3 has #N/A"),
         ("p.ods", b"PK", "save it as xlsx"),
     ],
 )
@@ -61,7 +66,14 @@ def test_a_workbook_gives_the_prompts_of_its_one_visible_sheet_that_has_some(tmp
     book = openpyxl.Workbook()
     book.active["A1"] = "Read me"
     sheet, older = book.create_sheet("Sounds"), book.create_sheet("Older")
-    for row in ([None, "My sounds"], [], [None, "PROMPT", "seed"], [None, PROMPTS[0], 1], [], [None, PROMPTS[1]]):
+    for row in (
+        [None, "My sounds"],
+        [],
+        [None, "PROMPT", "seed"],
+        [None, PROMPTS[0], 1, "a note"],
+        [],
+        [None, PROMPTS[1]],
+    ):
         sheet.append(row)
     older.append(["caption"])
     book.save(tmp_path / "p.xlsx")
@@ -70,3 +82,7 @@ def test_a_workbook_gives_the_prompts_of_its_one_visible_sheet_that_has_some(tmp
     older.sheet_state = "hidden"
     book.save(tmp_path / "p.xlsx")
     assert read_prompts(tmp_path / "p.xlsx") == PROMPTS
+    sheet.append([None, "=B4"])
+    book.save(tmp_path / "p.xlsx")
+    with pytest.raises(PlancriticError, match="row 7 has a formula that was never worked out"):
+        read_prompts(tmp_path / "p.xlsx")

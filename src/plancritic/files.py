@@ -30,7 +30,8 @@ def slug(text: str) -> str:
 
 def safe_name(name: str) -> str:
     """As near to the name as stays inside a folder on every system. It may be empty."""
-    name = re.sub(r"[^\w .,()+&'-]+", "-", unicodedata.normalize("NFC", name))
+    letters = unicodedata.normalize("NFC", name)
+    name = "".join(c if unicodedata.category(c)[0] in "LMN" or c in " _.,()+&'-" else "-" for c in letters)
     name = name.encode()[:_NAME_BYTES].decode(errors="ignore").strip(" .-")
     return f"_{name}" if re.match(r"(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)", name, re.IGNORECASE) else name
 
@@ -104,6 +105,10 @@ def write_whole(files: Mapping[Path, bytes]) -> None:
             draft.unlink()
 
 
+class NewerFormat(PlancriticError):
+    pass
+
+
 class Format:
     """A JSON object that starts with its format's name and version."""
 
@@ -129,7 +134,7 @@ class Format:
         if not isinstance(fields, dict) or fields.pop("format", None) != self.name:
             raise PlancriticError(f"Cannot read {path}: its format is not {self.name}.")
         if (found := fields.pop("version", None)) != self.version:
-            raise PlancriticError(
+            raise NewerFormat(
                 f"{path} has format version {found}, and this release reads version {self.version}. Upgrade plancritic."
             )
         fields.pop("plancritic", None)

@@ -9,7 +9,7 @@ from typing import Any
 
 from plancritic.clip import RECORD
 from plancritic.errors import PlancriticError
-from plancritic.files import numbered, write_whole
+from plancritic.files import NewerFormat, numbered, write_whole
 from plancritic.text.tables import csv_bytes
 
 Summary = dict[str, Any]  # a line of `generate --json`
@@ -20,11 +20,15 @@ def earlier_clips(folder: Path) -> dict[str, list[Summary]]:
     """By what was asked for. The records are the proof, because an index may not have outlived a kill."""
     found = defaultdict(list)
     for path in sorted(folder.glob("*.*.json")):
-        with suppress(PlancriticError, KeyError, TypeError, OSError):
+        try:
             record = RECORD.read(path)
             if (audio := path.with_suffix("")).stat().st_size:
                 del record["codes"]
                 found[record.pop("request")].append(record | {"audio": str(audio)})
+        except NewerFormat:
+            raise
+        except (PlancriticError, KeyError, TypeError, OSError):
+            pass  # It is no clip of a batch's, or has lost its audio.
     return dict(found)
 
 

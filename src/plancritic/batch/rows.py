@@ -23,6 +23,7 @@ class Row:
     place: str
     prompt: str
     name: str | None
+    given_seed: tuple[int | None, int | None]  # the run's and its own, neither of which moves with the row
     options: Options  # with the seed of its first take, if any is asked for
 
 
@@ -45,13 +46,17 @@ def read_rows(file: Name, column: str | None, options: Options) -> list[Row]:
             own = replace(options, **{"seed": seed} | {key: _number(key, cell) for key, cell in cells.items()})  # type: ignore[arg-type]
         if (clips := clips + own.takes) > MOST_CLIPS:
             raise PlancriticError(f"{file} asks for more than the limit of {MOST_CLIPS:,} clips in a batch.")
-        rows.append(Row(number, place, caption.prompt, name, own))
+        rows.append(
+            Row(number, place, caption.prompt, name, (None, own.seed) if "seed" in cells else (options.seed, None), own)
+        )
     return rows
 
 
 def _cells(caption: Caption) -> dict[str, str]:
     cells: dict[str, str] = {}
     for column, cell in caption.settings:
+        if column != "duration" and column.startswith("duration"):
+            raise PlancriticError(f"the column '{column}' must be in seconds.")
         if cells.setdefault(column, cell) != cell:
             raise PlancriticError(f"two columns give its {column}.")
     return cells

@@ -62,7 +62,15 @@ class Batch:
         for row in self._rows:
             for take in range(1, row.options.takes + 1):
                 seed = None if row.options.seed is None else (row.options.seed + take - 1) % SEEDS
-                asked = (row.prompt, row.name, take, seed, self._format, self._plot, identities[row.options.duration])
+                asked = (
+                    row.prompt,
+                    row.name,
+                    take,
+                    row.given_seed,
+                    self._format,
+                    self._plot,
+                    identities[row.options.duration],
+                )
                 same = earlier.get(request := fingerprint([repr(asked).encode()]))
                 clips.append(_Wanted(row, take, seed, request, same.pop(0) if same else None))
         if kept := sum(clip.summary is not None for clip in clips):

@@ -94,7 +94,7 @@ class Evaluation:
             if system.name == folder.name and system.files and not Path(system.settings["folder"]).exists():
                 system.settings["folder"] = str(folder)
         known = (system.key for system in self.systems if system.settings.get("folder") == str(folder))
-        key = next(known, system_key(str(folder)))
+        key = next(known, system_key(str(folder), len(self.systems)))
         return self.add(System(key, folder.name, {"folder": str(folder)}, faults, paths))
 
     def audio(self, system: System, item: Item) -> Path:

@@ -13,7 +13,7 @@ from plancritic.errors import PlancriticError
 from plancritic.evaluation.embedders import DOWNLOAD, Embedder, ScorerEmbedder, Unreachable, load_cnn14, load_vggish
 from plancritic.evaluation.folder import Evaluation
 from plancritic.evaluation.measures import Hearing, Meters, Realism
-from plancritic.files import Name
+from plancritic.files import Name, user_path
 from plancritic.options import DURATION
 from plancritic.rewards.find import AnyReward, find_reward
 from plancritic.rewards.names import names_code
@@ -36,7 +36,13 @@ class MeterChoice:
         for name in ("reward", "judge"):
             if name in kept and (names_code(kept[name]) or (searches and name == "reward")):
                 del kept[name]  # Only the user may ask for code to be run.
-        return replace(self, **kept)
+        choice = replace(self, **kept)
+        choice = replace(choice, **{name: None for name in ("judge", "reference") if getattr(choice, name) == "none"})
+        for name in ("reference", "vggish", "cnn14") if choice.reference else ():
+            if (path := getattr(choice, name)) not in (None, "none", DOWNLOAD) and not user_path(path).exists():
+                earlier_run = f", which an earlier run named. Give another, or --{name} none" * (name in kept)
+                raise PlancriticError(f"There is no {name} at {path}{earlier_run}.")
+        return choice
 
     def stored(self) -> dict[str, Any]:
         given = {field.name: getattr(self, field.name) for field in fields(self)}

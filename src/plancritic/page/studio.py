@@ -66,7 +66,8 @@ class Studio:
         self._thread = ThreadPoolExecutor(1)
 
     def make(self, visitor: str, prompt: str, options: Options, show: Callable[[float], None]) -> Take:
-        stop, context = self._stops.setdefault(visitor, threading.Event()), contextvars.copy_context()
+        stop = self._stops[visitor] = threading.Event()
+        context = contextvars.copy_context()
 
         shown = -math.inf
 
@@ -81,7 +82,8 @@ class Studio:
         try:
             return self._thread.submit(self._make, prompt, options, report).result()
         finally:
-            self._stops.pop(visitor, None)
+            if self._stops.get(visitor) is stop:
+                del self._stops[visitor]
             gc.collect()  # Pictures are full of reference cycles.
             release_freed_memory()
 

@@ -84,8 +84,9 @@ def probe(
     if not (listener := first_embedding(pipeline.reward)):
         raise PlancriticError("A probe needs a reward with a scorer, to hear the events by.")
     job, _ = pipeline.lay_out(options)
-    if job.slides or lengths[-1] >= job.frames:
-        raise PlancriticError("A probe's clips must fit the model's window, and be longer than every prefix.")
+    if job.slides or prefix >= job.frames:
+        raise PlancriticError("A probe's --duration must fit the model's window, and be longer than its --prefix.")
+    lengths = [length for length in lengths if length < job.frames]
     sampler, setup = Sampler(job, listener, prefix, chat), Setup.of(job)
     grammar = {"lists": "builtin"}.get(job.generator.reading, job.generator.reading)
     prompts = synthesis.prompts(grammar=grammar, count=count, held_out=0, seed=seed, progress=False).training

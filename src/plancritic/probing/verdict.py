@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-# The share of the rest of a clip's variance that its prefix must settle.
-_DEGREES = ((0.5, "plans far ahead"), (0.15, "plans ahead in part"), (0, "plans ahead only a little"))
+# The share of the rest of a clip's variance that its prefix must settle, at the low end of the interval.
+_DEGREES = ((0.5, "plans far ahead"), (0.15, "plans ahead, at least in part"), (0, "plans ahead, at least a little"))
 _FEWEST_PREFIXES = 40
 
 
 def verdict(results: Mapping[str, Any]) -> list[str]:
     prefix, gain, counts = results["prefix"], results["gain_over_prompt"], results["counts"]
     whole, rest = (results["spread"][str(prefix)][part]["share"] for part in ("whole", "rest"))
-    degree = next(words for least, words in _DEGREES if rest["value"] >= least)
+    degree = next(words for least, words in _DEGREES if rest["low"] >= least)
     states, prompt = (counts[source]["pearson"]["value"] for source in ("prefix states", "prompt only"))
     found = (
         f"This generator {degree}." if rest["low"] > 0 else "This probe does not show that the generator plans ahead."

@@ -39,10 +39,19 @@ def _named(names: list[str], choices: Sequence[str]) -> list[int]:
 def besides_prompt(names: list[str], values: Sequence[Any], place: str) -> Caption:
     """What a row says besides its prompts."""
     cells = ["" if value is None else str(value).strip() for value in values]
-    # A unit in brackets is no part of a name.
-    plain = [re.sub(r"[(\[].*", "", name).strip().casefold() for name in names]
-    settings = tuple((name, cell) for name, cell in zip(plain, cells, strict=False) if name in _SETTINGS and cell)
+    pairs = zip(map(_setting, names), cells, strict=False)
+    settings = tuple((name, cell) for name, cell in pairs if name and cell)
     return Caption("", next((cells[index] or None for index in _clip_places(names)), None), place, settings)
+
+
+def known_names(names: list[str], column: str | None) -> int:
+    return len(prompt_places(names, column)) + len(_clip_places(names)) + sum(bool(_setting(name)) for name in names)
+
+
+def _setting(name: str) -> str | None:
+    """A duration in another unit than seconds keeps its whole name, for `generate` to refuse."""
+    tidy = re.sub(r"(?<=^duration)[ _]*[(\[]?(?:s|secs?|seconds)[)\]]?$", "", name.strip().casefold())
+    return tidy if tidy in _SETTINGS or re.match(r"duration *[(\[]", tidy) else None
 
 
 def _clip_places(names: list[str]) -> list[int]:

@@ -92,6 +92,10 @@ def _from_json(text: str, column: str | None, one_a_line: bool) -> Iterator[Capt
         yield from _json_prompts(item, column, number)
 
 
+def _has_prompt(item: Any, column: str | None) -> bool:
+    return isinstance(item, dict) and bool(prompt_places(list(item), column))
+
+
 def _json_prompts(item: Any, column: str | None, number: int) -> Iterator[Caption]:
     if isinstance(item, str) and item.strip():
         yield Caption(item, place=f"entry {number}")
@@ -100,7 +104,14 @@ def _json_prompts(item: Any, column: str | None, number: int) -> Iterator[Captio
             yield from _json_prompts(entry, column, position)
     elif isinstance(item, dict) and item:
         names, values = list(item), list(item.values())
-        if not (places := prompt_places(names, column)) or len({names[p].strip().casefold() for p in places}) < len(
+        lists = [place for place, value in enumerate(values) if value and isinstance(value, list)]
+        # An object around the list of prompts may describe the set, and `column` then means the entries' key.
+        own = [place for place in prompt_places(names, column) if names[place].strip().casefold() != "description"]
+        if not own and (wrapped := [place for place in lists if _has_prompt(values[place][0], column)]):
+            if len(wrapped) > 1:
+                raise unclear(names)
+            places = wrapped
+        elif not (places := prompt_places(names, column)) or len({names[p].strip().casefold() for p in places}) < len(
             places
         ):
             raise unclear(names)
@@ -111,7 +122,7 @@ def _json_prompts(item: Any, column: str | None, number: int) -> Iterator[Captio
                 outer.settings if isinstance(values[place], str) else [s for s in outer.settings if s[0] != "name"]
             )
             for inner in _json_prompts(values[place], column, number):
-                own = tuple((dict(settings) | dict(inner.settings)).items())
-                yield inner._replace(clip=inner.clip or outer.clip, settings=own)
+                merged = tuple((dict(settings) | dict(inner.settings)).items())
+                yield inner._replace(clip=inner.clip or outer.clip, settings=merged)
     else:
         raise PlancriticError(f"entry {number} has no prompt")
