@@ -34,10 +34,11 @@ SCALES = {
 }
 _INPUTS = ("prompts", "reference", "audio")
 CRITICS: dict[str, dict[str, Any]] = {
-    "gae": {},
-    "flat": {"targets": "flat"},
-    "interval-16": {"interval": 16},
-    "interval-64": {"interval": 64},
+    "gae": {"paper": True},
+    "flat": {"paper": True, "targets": "flat"},
+    "interval-16": {"paper": True, "interval": 16},
+    "interval-64": {"paper": True, "interval": 64},
+    "state": {"kind": "state"},
 }
 
 
@@ -55,6 +56,8 @@ def _main_rows(best_of: float, ours: float) -> list[Row]:
         Row("Best-of-16, by the critic", "best-of:16", best_of, select="critic"),
         Row("Plan-Critic", "paper", ours, select="critic"),
         Row("Plan-Critic, the reward picking from its two", "paper", None),
+        Row("Its search, with a state critic", "paper", None, "state"),
+        Row("Its search, with listen", "paper", None, "listen"),
         Row("One sample", "sample", None),
         Row("A beam judged by listen", "beam:16/4@32", None, "listen"),
     ]
@@ -69,6 +72,7 @@ def _cuts(*rows: tuple[str, str, float, str]) -> list[Row]:
     return [Row(*row, select="critic") for row in rows]
 
 
+_CUT_STEPS = {32: 27.52, 64: 18.81, 96: 18.56, 224: 18.40, 256: 18.01}
 # Table 9's text contradicts its token counts; these searches fit the counts.
 TABLES = {
     "Table 1: the main result": ("main", _main_rows(26.67, 36.47)),
@@ -89,12 +93,11 @@ TABLES = {
     ),
     "Table 7: when the critic cuts": (
         "main",
-        _cuts(
-            *(
-                (f"Step {step}", f"prune:8@{step},2", score, "gae")
-                for step, score in {32: 27.52, 64: 18.81, 96: 18.56, 224: 18.40, 256: 18.01}.items()
-            )
-        ),
+        _cuts(*((f"Step {step}", f"prune:8@{step},2", score, "gae") for step, score in _CUT_STEPS.items())),
+    ),
+    "Table 7 with listen, which needs no training": (
+        "main",
+        _cuts(*((f"Step {step}", f"prune:8@{step},2", score, "listen") for step, score in _CUT_STEPS.items())),
     ),
     "Table 9: pruning in stages": (
         "main",
@@ -120,7 +123,7 @@ def train_critics(given: argparse.Namespace, scale: Scale, shared: dict[str, Any
         prompts, given.folder / "rollouts", per_prompt=scale.per_prompt, ray=given.ray, **shared
     )
     for name, settings in CRITICS.items():
-        plancritic.train(store, given.folder / name, paper=True, **scale.training | settings)
+        plancritic.train(store, given.folder / name, **scale.training | settings)
 
 
 def run_table(

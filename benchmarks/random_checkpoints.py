@@ -26,6 +26,9 @@ MUSICGEN_SMALL: dict[str, dict[str, Any]] = {
     "codec": {"num_filters": 64, "hidden_size": 128, "codebook_size": 2048, "target_bandwidths": [2.2]},
     "decoder": {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "ffn_dim": 4096},
 }
+MUSICGEN_MEDIUM = MUSICGEN_SMALL | {
+    "decoder": {"hidden_size": 1536, "num_hidden_layers": 48, "num_attention_heads": 24, "ffn_dim": 6144}
+}
 MUSICGEN_TINY: dict[str, dict[str, Any]] = {
     "text": {"vocab_size": 256, "d_model": 24, "d_ff": 32, "d_kv": 8, "num_layers": 1, "num_heads": 2},
     "codec": {"num_filters": 2, "hidden_size": 8, "codebook_size": 64, "target_bandwidths": [1.2]},
@@ -242,13 +245,15 @@ def save_clap(folder: Path, shape: dict[str, dict[str, Any]], fused: bool = Fals
 
 _RELEASED: dict[str, Callable[[Path], Path]] = {
     "musicgen": partial(save_musicgen, shape=MUSICGEN_SMALL),
+    "stereo": partial(save_musicgen, shape=MUSICGEN_SMALL, channels=2),
+    "medium": partial(save_musicgen, shape=MUSICGEN_MEDIUM),
     "clap": partial(save_clap, shape=CLAP_UNFUSED),
     "audiogen": partial(save_audiogen, shape=AUDIOGEN_MEDIUM),
     "siren": partial(save_siren, shape=SIREN_1_6B),
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Save checkpoints at their released shapes, 1 to 7 GB each.")
+    parser = argparse.ArgumentParser(description="Save checkpoints at their released shapes, 1 to 8 GB each.")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=_RELEASED, default=["musicgen", "clap"])
     arguments = parser.parse_args()

@@ -7,7 +7,6 @@ clips.jsonl, for an outside judge; --judge names a Python file with read(), hear
 import argparse
 import json
 import runpy
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,16 +27,17 @@ def _generate(
 ) -> None:
     """Writes the clips and their manifest. A prompt that the model refuses has no audio."""
     folder.mkdir(parents=True, exist_ok=True)
-    lines = []
-    for index, row in enumerate(rows):
-        try:
-            (clip,) = pipeline.stream(row["prompt"], replace(options, seed=(options.seed or 0) + index))
-        except plancritic.PlancriticError as error:
-            print(error)
-            lines.append(row | {"audio": None, "score": 0, "tokens": 0, "seconds": 0})
-            continue
+    refused = pipeline.refusals(row["prompt"] for row in rows)
+    for reason in refused.values():
+        print(reason)
+    usable = [index for index in range(len(rows)) if index not in refused]
+    seeds = [(options.seed or 0) + index for index in usable]
+    lines = [row | {"audio": None, "score": 0, "tokens": 0, "seconds": 0} for row in rows]
+    for index, clip in zip(
+        usable, pipeline.stream([rows[n]["prompt"] for n in usable], options, seeds=seeds), strict=True
+    ):
         audio = clip.save(folder / f"{index:03}.wav").name
-        lines.append(row | {"audio": audio, "score": clip.score, "tokens": clip.tokens, "seconds": clip.seconds})
+        lines[index] |= {"audio": audio, "score": clip.score, "tokens": clip.tokens, "seconds": clip.seconds}
     (folder / "clips.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
 
 
@@ -66,10 +66,11 @@ def main() -> None:
     parser.add_argument("--judge", type=Path)
     parser.add_argument("--first", type=int, help="use only this many prompts")
     parser.add_argument("--reward")
+    parser.add_argument("--precision", default="auto")
     parser.add_argument("--options", type=json.loads, default={}, help='more options, such as {"guidance": 2}')
     arguments = parser.parse_args()
     rows = [json.loads(line) for line in arguments.prompts.read_text().splitlines()][: arguments.first]
-    loaded = plancritic.load(reward=arguments.reward)
+    loaded = plancritic.load(reward=arguments.reward, precision=arguments.precision)
     baseline: dict[str, np.ndarray] = {}
     judge = runpy.run_path(str(arguments.judge)) if arguments.judge else None
     for name in arguments.searches:

@@ -1,12 +1,17 @@
 """The shipped weights do what the model card says."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
+import transformers
 
 import plancritic
 from plancritic import PlancriticError
 from plancritic.builtin import FOLDER
-from plancritic.text.sound_names import name_sounds
+from plancritic.text import minilm
+from plancritic.text.sound_names import load_text_encoder, name_sounds
 
 
 @pytest.mark.parametrize("prompt", ["a dog barks, then rain falls", "Rain after barking DOGS"])
@@ -52,3 +57,20 @@ def test_the_codec_keeps_a_sound(builtin):
 
 def test_the_weights_leave_room_for_critics():
     assert 0 < sum(file.stat().st_size for file in FOLDER.glob("*.safetensors")) < 35e6
+
+
+def test_the_text_encoder_equals_transformers():
+    texts = ["A dog BARKS, café 犬 🐕 [SEP]", "rain " * 200]
+    given = transformers.AutoTokenizer.from_pretrained(minilm.NAME)(texts, padding=True, return_tensors="pt")
+    encoder, real = load_text_encoder(), given["attention_mask"].bool()
+    assert [encoder.ids(text) for text in texts] == [
+        ids[own].tolist() for ids, own in zip(given["input_ids"], real, strict=True)
+    ]
+    expected = transformers.AutoModel.from_pretrained(minilm.NAME)(**given).last_hidden_state
+    torch.testing.assert_close(encoder.states(given["input_ids"])[real], expected[real], atol=1e-4, rtol=0)
+
+
+def test_a_clip_needs_no_import_of_transformers():
+    code = "import plancritic, sys; plancritic.load().generate('rain', duration=0.4)\n"
+    code += "sys.exit('transformers' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,34 +4,57 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plancritic.engine.backend import Backend
-from plancritic.engine.cache import DenseCache, PagedCache
+from plancritic.engine.cache import DenseCache, SharedCache
 
 FP32 = Backend(torch.device("cpu"), "fp32")
 STAGE = st.tuples(st.sampled_from([1, 5, 31, 32, 33]), st.lists(st.integers(0, 5), min_size=1, max_size=5))
 
+pytestmark = pytest.mark.skipif(not FP32.runs_loops, reason="the shared cache needs x86 and Linux")
 
-@given(st.lists(STAGE, min_size=1, max_size=4))
-def test_the_paged_cache_equals_the_dense_one_across_pages_prunes_and_forks(stages):
+
+@given(st.lists(STAGE, min_size=1, max_size=4), st.integers(1, 3))
+def test_the_shared_cache_equals_the_dense_one_across_buckets_prunes_and_forks(stages, first_steps):
     torch.manual_seed(0)
-    rows, caches = 2, [kind(2, 2, 3, 8, FP32) for kind in (DenseCache, PagedCache)]
+    rows, caches = 2, [kind(2, 2, 3, 16, FP32) for kind in (DenseCache, SharedCache)]
+
+    def step(steps):
+        for layer, qkv in enumerate(torch.randn(2, rows * steps, 144)):
+            torch.testing.assert_close(caches[1].attend(layer, qkv, steps), caches[0].attend(layer, qkv, steps))
+        for cache in caches:
+            cache.move_on(steps)
+
+    for cache in caches:
+        cache.reserve(first_steps)
+    step(first_steps)
     for steps, parents in stages:
         for cache in caches:
-            cache.reserve(cache.length + steps)
-        for _ in range(steps):
-            for layer, qkv in enumerate(torch.randn(2, rows, 72)):
-                torch.testing.assert_close(caches[1].attend(layer, qkv), caches[0].attend(layer, qkv))
-            for cache in caches:
-                cache.length += 1
-        for cache in caches:
             cache.select(torch.tensor(parents) % rows)
+            cache.reserve(cache.length + steps)
         rows = len(parents)
+        for _ in range(steps):
+            step(1)
 
 
-@pytest.mark.parametrize(("length", "pages"), [(64, 2 + 8), (70, 2 + 8)])
-def test_forks_share_their_parents_full_pages(length, pages):
-    cache = PagedCache(1, 4, 1, 8, FP32)
-    cache.reserve(length)
-    cache.length = length
+def test_forks_share_their_parents_past():
+    cache = SharedCache(1, 4, 1, 16, FP32)
+    cache.reserve(70)
+    cache.move_on(70)
     cache.select(torch.zeros(8, dtype=torch.long))
     cache.reserve(96)
-    assert cache._layers[0].shape[1] == pages
+    assert cache._layers[0].shape[2] == 70 + 8 * 26
+
+
+def test_threads_share_the_work_without_changing_it():
+    qkv, results = torch.randn(5, 7, 144), []
+    try:
+        for threads in (1, 4):
+            torch.set_num_threads(threads)
+            cache = SharedCache(1, 7, 3, 16, FP32)
+            cache.reserve(5)
+            for step in qkv:
+                mixed = cache.attend(0, step)
+                cache.move_on()
+            results.append(mixed)
+    finally:
+        torch.set_num_threads(1)
+    assert torch.equal(*results)

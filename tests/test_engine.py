@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from plancritic import PlancriticError
 from plancritic.checkpoint import Checkpoint
-from plancritic.engine import kernels
+from plancritic.engine import backend, linear, machine
 from plancritic.engine.backend import Backend, choose_backend, choose_device
 from plancritic.engine.sampling import Sampling, draw
 from plancritic.generators.delay import DelayPattern
@@ -31,7 +31,7 @@ def pack(tiny, mono):
 def run_with_selections(decoder, texts, guidance):
     """The last step's logits, and the tokens [rows, K, S] that led to them."""
     torch.manual_seed(0)
-    state, rows, device = DecoderState(decoder, texts, 3, guidance), 3, decoder.backend.device
+    state, rows, device = DecoderState(decoder, texts, 3, guidance, 10), 3, decoder.backend.device
     tokens = torch.full((len(texts) * rows, 4, 1), 64)
     for step in range(10):
         for chosen in SELECTIONS.get(step, []):
@@ -39,8 +39,9 @@ def run_with_selections(decoder, texts, guidance):
             state.select(parents.to(device))
             tokens, rows = tokens[parents], len(chosen)
         if step == 0 or step in SELECTIONS:
-            state.reserve(min([later for later in SELECTIONS if later > step] or [10]))
-        yield state.step(tokens[..., -1].to(device)), tokens
+            state.cache.reserve(min([later for later in SELECTIONS if later > step] or [10]))
+        yield state.step(tokens[:, None, :, -1].to(device))[0], tokens
+        state.cache.move_on()
         tokens = torch.cat([tokens, torch.randint(64, (len(tokens), 4, 1))], 2)
 
 
@@ -75,9 +76,11 @@ def test_the_plain_decoder_equals_the_cached_step(tiny, mono, pack):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.02), ("bf16", 0.15)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.02), ("bf16", 0.15), ("int8", 0.25)])
 @torch.inference_mode()
-def test_half_precision_stays_close(pack, device, precision, tolerance):
+def test_a_lower_precision_stays_close(pack, device, precision, tolerance):
+    if precision == "int8" and not machine.runs_loops(torch.device(device)):
+        pytest.skip("int8 needs x86 and Linux")
     texts = [torch.randn(5, 64, generator=torch.Generator().manual_seed(0))]
     *_, (exact, _) = run_with_selections(pack("cpu", "fp32"), texts, 3)
     *_, (logits, _) = run_with_selections(pack(device, precision), texts, 3)
@@ -96,9 +99,9 @@ def test_different_prompts_give_different_logits(tiny, builtin):
     for generator in (tiny.generator, builtin.generator):
         with torch.inference_mode():
             texts = [generator.text_states(prompt, 288) for prompt in ("a dog barks", "rain falls")]
-            state = DecoderState(generator.decoder, texts, 1, 3)
-            state.reserve(1)
-            dog, rain = state.step(torch.full((2, len(generator.pattern.delays)), generator.pattern.pad))
+            state = DecoderState(generator.decoder, texts, 1, 3, 1)
+            state.cache.reserve(1)
+            dog, rain = state.step(torch.full((2, 1, len(generator.pattern.delays)), generator.pattern.pad))[0]
         assert (dog - rain).abs().max() > 0.1
 
 
@@ -147,10 +150,25 @@ def test_the_delay_pattern_round_trips(delays, frames, steps):
 @pytest.mark.parametrize("weight_dtype", [torch.float32, torch.float16])
 def test_linear_layers_work_without_the_packed_operators(monkeypatch, weight_dtype):
     weight, x = torch.randn(48, 20).to(weight_dtype), torch.randn(3, 20)
-    packed = kernels.pack_linear(weight, torch.float32)(x)
-    monkeypatch.setattr(kernels, "_works", lambda *_: False)
-    torch.testing.assert_close(kernels.pack_linear(weight, torch.float32)(x), packed)
+    packed = linear.pack_linear(weight, torch.float32).then_gelu(x)
+    for module in (linear, backend):
+        monkeypatch.setattr(module, "works", lambda *_: False)
+    torch.testing.assert_close(linear.pack_linear(weight, torch.float32).then_gelu(x), packed)
     assert choose_backend(torch.device("cpu")).precision == "fp32"
+    with pytest.raises(PlancriticError, match="int8 runs only on x86"):
+        choose_backend(torch.device("cpu"), "int8")
+
+
+@pytest.mark.skipif(not machine.runs_loops(torch.device("cpu")), reason="int8 needs x86 and Linux")
+@pytest.mark.parametrize("has_vnni", {False, machine.has_vnni()})
+def test_int8_scales_each_row_on_its_own_and_never_overflows(monkeypatch, has_vnni):
+    monkeypatch.setattr(machine, "has_vnni", lambda: has_vnni)
+    torch.manual_seed(0)
+    weight, x = torch.randn(48, 200), torch.randn(5, 200) * torch.tensor([1e-6, 1, 1e6, 0, 1])[:, None]
+    weight[0], weight[1], x[4] = 1, 0, 1
+    exact, layer = x @ weight.T, linear.Int8Linear(weight, torch.float32)
+    assert ((layer(x) - exact).norm(dim=1) <= 0.025 * exact.norm(dim=1)).all()
+    assert torch.equal(layer(x[1:2]), layer(x)[1:2])
 
 
 @pytest.mark.parametrize(
@@ -164,7 +182,7 @@ def test_linear_layers_work_without_the_packed_operators(monkeypatch, weight_dty
     ],
 )
 def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, capability, native, expected):
-    monkeypatch.setattr(kernels, "_works", lambda *_: True)
+    monkeypatch.setattr(backend, "works", lambda *_: True)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     assert choose_backend(torch.device("cpu")).precision == expected

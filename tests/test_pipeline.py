@@ -10,7 +10,6 @@ import soundfile
 
 import plancritic
 from plancritic import Clip, Options, PlancriticError
-from plancritic.engine.backend import Backend
 
 QUICK = {"search": "sample", "duration": 0.3}
 
@@ -49,12 +48,6 @@ def test_half_precision_gives_finite_audio(precision):
 def test_every_prompt_is_checked_before_the_first_clip(tiny):
     with pytest.raises(PlancriticError, match="Prompt 2: The prompt is empty"):
         tiny.stream(["rain", ""], Options())
-
-
-def test_a_search_that_cannot_fit_is_refused(tiny, monkeypatch):
-    monkeypatch.setattr(Backend, "free_bytes", lambda _: 10**6)
-    with pytest.raises(PlancriticError, match="GB for its cache"):
-        tiny.generate("rain")
 
 
 def test_progress_rises_to_one(tiny):

@@ -69,20 +69,22 @@ class Uncached:
 def test_logits_after_a_prefill_a_prune_and_a_fork_equal_an_uncached_pass(siren, lengths, given):
     torch.manual_seed(0)
     texts, rows = [torch.randn(length, 16) for length in lengths], 2 * len(lengths)
-    state, codes = exact(siren).generator.decoder.stepper(texts, 2, 1), torch.randint(1024, (rows, 12, given + 4))
+    state, codes = exact(siren).generator.decoder.stepper(texts, 2, 1, 40), torch.randint(1024, (rows, 12, given + 4))
     previous, logits = F.pad(codes, (1, 0), value=1024).mT, torch.zeros(rows, 4, 12, 1024)
     for frame in range(4):
         if frame == 2:
             state.select(parents := torch.arange(rows) | 1)
             for tensor in (previous[:, : given + 3], codes[..., : given + 2], logits):
                 tensor[:] = tensor[parents]
-        state.reserve(given + 4)
+        state.cache.reserve(given + 4)
 
         def choose(found, codebooks, frame=frame):
             logits[:, frame, codebooks] = found
             return codes[:, codebooks, given + frame]
 
-        state.draw(state.step(previous[:, given + frame] if frame else previous[:, : given + 1]), choose)
+        tokens = previous[:, given + frame if frame else 0 : given + frame + 1]
+        state.draw(state.step(tokens)[0], choose)
+        state.cache.move_on(tokens.shape[1])
     experts = [Uncached(siren, first) for first in range(0, 12, 2)]
     for row in range(rows):
         expected = torch.cat([expert.logits(codes[row], texts[row // 2]) for expert in experts], 1)

@@ -9,6 +9,7 @@ from corpus import Corpus
 from loop import descend, train
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 from wording import draw_phrase
 
 from plancritic.text.sound_names import NamingHead, load_text_encoder
@@ -19,17 +20,15 @@ _PHRASES_A_STEP, _BATCH = 6, 128
 @torch.no_grad()
 def _encoded_batches(labels: list[str], count: int) -> list[tuple[Tensor, Tensor, Tensor]]:
     """Token states, masks and targets, in batches of phrases of about one length."""
-    tokenizer, encoder = load_text_encoder()
+    encoder = load_text_encoder()
     rng = random.Random(0)
-    phrases = sorted(
-        (draw_phrase(labels, rng) for _ in range(count)), key=lambda pair: len(tokenizer.tokenize(pair[0]))
-    )
+    phrases = sorted((draw_phrase(labels, rng) for _ in range(count)), key=lambda pair: len(encoder.ids(pair[0])))
     batches = []
     for start in range(0, count, _BATCH):
         texts, named = zip(*phrases[start : start + _BATCH], strict=True)
-        inputs = tokenizer(list(texts), padding=True, return_tensors="pt")
+        ids = pad_sequence([torch.tensor(encoder.ids(text)) for text in texts], batch_first=True)
         targets = torch.stack([F.one_hot(torch.tensor(indices), len(labels) + 1).amax(0) for indices in named])
-        batches.append((encoder(**inputs).last_hidden_state, inputs["attention_mask"].bool(), targets.float()))
+        batches.append((encoder.states(ids), ids != 0, targets.float()))
     return batches
 
 

@@ -1,6 +1,7 @@
 """Turns the options of `generate` into a job and its search, or refuses them."""
 
 import math
+from bisect import bisect
 from dataclasses import asdict, replace
 
 from torch import Tensor
@@ -14,6 +15,11 @@ from plancritic.options import DURATION, Options
 from plancritic.rewards.interface import Reward
 from plancritic.rewards.sums import avoiding
 from plancritic.search.guide import Guidance, Guide
+from plancritic.search.strategies import Plan
+
+# More rows gain little once the weights are read once for this many.
+CPU_ROWS, _GPU_ROWS = 64, 512
+_MOST_CLIPS = 16  # None of a batch is saved until all of it is made.
 
 
 def lay_out(
@@ -33,13 +39,39 @@ def lay_out(
     guidance = guide.lay_out(job, search, options.budget, options.select == "critic")
     if reward is None and guidance.plan.stages[0].rows > 1:
         raise PlancriticError(f"The search '{search}' needs a reward. With the reward 'none', use 'sample'.")
-    needed = max(job.cache_bytes(stage.rows, stage.end) for stage in guidance.plan.stages)
-    if needed > (free := generator.backend.free_bytes()):
-        raise PlancriticError(
-            f"The search '{guidance.plan.name}' needs {needed / 1e9:.1f} GB for its cache, and "
-            f"{free / 1e9:.1f} GB is free. Use fewer candidates, a smaller budget or a shorter duration."
-        )
+    check_memory(job, guidance.plan)
     return job, guidance
+
+
+def check_memory(job: Job, plan: Plan) -> None:
+    generator, free = job.generator, job.generator.backend.free_bytes()
+    needed = max(job.cache_bytes(1 if generator.runs_in_chunks else stage.rows, stage.end) for stage in plan.stages)
+    if needed <= free:
+        return
+    if rows := free // job.cache_bytes(1, job.steps):
+        instead = f"--search best-of:{rows} would fit"
+    else:
+        frames = bisect(range(1, job.frames), free, key=lambda n: job.cache_bytes(1, n + generator.extra_steps))
+        seconds = math.floor(10 * frames / generator.frame_rate) / 10
+        fits = seconds >= SHORTEST_SECONDS and job.opening is None
+        instead = f"--search sample --duration {seconds:g} would fit" if fits else "Use a smaller model"
+    raise PlancriticError(
+        f"The search '{plan.name}' needs {needed / 1e9:.1f} GB for its cache, and {free / 1e9:.1f} GB is free. "
+        f"{instead}."
+    )
+
+
+def prompts_at_once(job: Job, plan: Plan) -> int:
+    """As many as keep the device busy, with half of its memory left for the codec and the reward."""
+    backend, widest = job.generator.backend, max(stage.rows for stage in plan.stages)
+    busy = (CPU_ROWS if backend.device.type == "cpu" else _GPU_ROWS) // widest
+    needed = max(job.cache_bytes(stage.rows, stage.end) for stage in plan.stages)
+    return max(min(busy, backend.free_bytes() // 2 // max(needed, 1)), 1)
+
+
+def clips_at_once(job: Job, plan: Plan) -> int:
+    """A generator that does not say what memory it takes gets one prompt at a time."""
+    return min(prompts_at_once(job, plan), _MOST_CLIPS) if job.cache_bytes(1, job.steps) else 1
 
 
 def new_frames(generator: Generator, duration: float | None, given_frames: int = 0) -> int:

@@ -1,8 +1,8 @@
-"""Runs one job's search, and finishes its winner as a `Clip`."""
+"""Runs one job's search, and finishes each winner as a `Clip`."""
 
 import time
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
 
 import torch
 
@@ -16,24 +16,44 @@ from plancritic.rewards.interface import Reward
 from plancritic.rewards.sums import first_embedding
 from plancritic.rewards.timeline import find_events
 from plancritic.search.guide import Guidance
-from plancritic.search.loop import run_search
+from plancritic.search.loop import Outcome, run_search
 from plancritic.text.events import turn_texts
 
 
 @torch.no_grad()
-def make_clip(
+def make_clips(
     job: Job,
+    prompts: Sequence[str],
+    reward: Reward | None,
+    guidance: Guidance,
+    options: Options,
+    notes: Mapping[str, list[str]],
+    on_tokens: Callable[[int], None],
+) -> list[Clip]:
+    """`prompts` and `reward` are as the user gave them; the job's may be last turns, or hold a penalty.
+
+    Each clip counts an equal share of the time.
+    """
+    started = time.perf_counter()
+    outcome = run_search(job, guidance.plan.stages, guidance.make_critic(job), on_tokens)
+    clips = [
+        _finish(job, outcome, index, prompt, reward, guidance, options, notes[prompt])
+        for index, prompt in enumerate(prompts)
+    ]
+    return [replace(clip, seconds=(time.perf_counter() - started) / len(clips)) for clip in clips]
+
+
+def _finish(
+    job: Job,
+    outcome: Outcome,
+    index: int,
     prompt: str,
     reward: Reward | None,
     guidance: Guidance,
     options: Options,
     notes: list[str],
-    on_tokens: Callable[[int], None],
 ) -> Clip:
-    """`prompt` and `reward` are as the user gave them; the job's may be a last turn, or hold a penalty."""
-    started, generator = time.perf_counter(), job.generator
-    outcome = run_search(job, guidance.plan.stages, guidance.make_critic(job), on_tokens)
-    (searched,), (seed,), (winner,) = job.prompts, job.seeds, outcome.winners
+    generator, searched, winner = job.generator, job.prompts[index], outcome.winners[index]
     codes, whole, given = winner.codes, winner.audio, 0
     if job.opening is not None:
         codes, given = torch.cat([job.opening, codes], 1), job.opening.shape[1] * job.samples_per_frame
@@ -50,7 +70,7 @@ def make_clip(
         score=winner.score,
         events=events,
         notes=[*notes, *guidance.notes],
-        seed=seed,
+        seed=job.seeds[index],
         model=generator.name,
         model_fingerprint=model_fingerprint(generator),
         licence=generator.licence,
@@ -69,8 +89,8 @@ def make_clip(
             "precision": generator.backend.precision,
         },
         tokens=outcome.tokens,
-        seconds=time.perf_counter() - started,
-        decode_seconds=outcome.decode_seconds,
+        seconds=0,
+        decode_seconds=outcome.decode_seconds / len(job.prompts),
         codes=codes.numpy(),
         history=winner.history,
     )

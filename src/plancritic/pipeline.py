@@ -1,10 +1,9 @@
 """`load()`, and the pipeline that generates."""
 
-import itertools
 import os
 import secrets
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -23,8 +22,8 @@ from plancritic.files import Name
 from plancritic.fingerprint import fingerprint
 from plancritic.generators.find import Model, find_generator
 from plancritic.generators.interface import Generator
-from plancritic.layout import lay_out
-from plancritic.making import make_clip
+from plancritic.layout import clips_at_once, lay_out
+from plancritic.making import make_clips
 from plancritic.opening import Opening, read_opening
 from plancritic.options import SEEDS, Options
 from plancritic.rewards.find import AnyReward, find_reward
@@ -86,31 +85,42 @@ class Pipeline:
         return clips[0] if isinstance(prompt, str) and len(clips) == 1 else clips
 
     def stream(
-        self, prompt: str | Iterable[str], options: Options, on_progress: Callable[[float], None] | None = None
+        self,
+        prompt: str | Iterable[str],
+        options: Options,
+        on_progress: Callable[[float], None] | None = None,
+        seeds: Sequence[int | None] | None = None,
     ) -> Iterator[Clip]:
-        """Check every prompt, then give each clip as it is finished. Clip i has seed `seed + i`."""
+        """Check every prompt, then give the clips as they are finished, a batch at a time.
+
+        Clip i has the seed `seeds[i]` if that is given, and otherwise `seed + i`.
+        """
         prompts = [prompt] if isinstance(prompt, str) else list(prompt)
-        opening = None if options.continue_from is None else read_opening(options.continue_from, self.generator)
-        job, guidance = self.lay_out(options, opening.codes if opening else None)
+        opening, job, guidance = self._prepare(options)
         notes = self._check_all(prompts)
+        texts = [text for text in prompts for _ in range(options.takes)]
         first_seed = secrets.randbelow(SEEDS) if options.seed is None else options.seed
-        total, done = len(prompts) * options.takes * guidance.plan.tokens, 0
+        numbered = enumerate([None] * len(texts) if seeds is None else seeds)
+        chosen = [(first_seed + index) % SEEDS if seed is None else seed for index, seed in numbered]
+        size, done = clips_at_once(job, guidance.plan), 0
 
-        def count(tokens: int) -> None:
+        def count(clips: int, tokens: int) -> None:
             nonlocal done
-            done += tokens
+            done += clips * tokens
             if on_progress:
-                on_progress(done / total)
+                on_progress(done / (len(texts) * guidance.plan.tokens))
 
-        make = partial(make_clip, reward=self.reward, guidance=guidance, options=options, on_tokens=count)
-        return (
-            make(
-                replace(job, prompts=[self._still_to_come(text, opening)], seeds=[(first_seed + index) % SEEDS]),
-                prompt=text,
-                notes=notes[text],
+        def make(batch: slice) -> list[Clip]:
+            own = replace(
+                job, prompts=[self._still_to_come(text, opening) for text in texts[batch]], seeds=chosen[batch]
             )
-            for index, (text, _) in enumerate(itertools.product(prompts, range(options.takes)))
-        )
+            return make_clips(own, texts[batch], self.reward, guidance, options, notes, partial(count, len(own.seeds)))
+
+        return (clip for first in range(0, len(texts), size) for clip in make(slice(first, first + size)))
+
+    def _prepare(self, options: Options) -> tuple[Opening | None, Job, Guidance]:
+        opening = None if options.continue_from is None else read_opening(options.continue_from, self.generator)
+        return opening, *self.lay_out(options, opening.codes if opening else None)
 
     def check(self, prompt: str) -> list[str]:
         """Notes on what cannot be done for this prompt. Raises PlancriticError if nothing can."""
@@ -153,8 +163,7 @@ class Pipeline:
 
     def identity(self, options: Options) -> str:
         """A hash of all that decides a clip, but its prompt and its seed."""
-        opening = None if options.continue_from is None else read_opening(options.continue_from, self.generator)
-        job, guidance = self.lay_out(options, opening.codes if opening else None)
+        opening, job, guidance = self._prepare(options)
         setup = replace(Setup.of(job), model="", reward="")
         made_by = (setup, guidance.plan.name, guidance.critic_identity, self.generator.backend.precision)
         finish = (options.select, options.sample_rate, options.normalize)

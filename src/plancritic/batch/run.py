@@ -1,15 +1,16 @@
 """`Batch`: a clip for each take of each row of a prompt file."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plancritic.audio.files import FORMATS, check_format
 from plancritic.batch.folder import Summary, earlier_clips, write_index
 from plancritic.batch.rows import Row, naming, read_rows
-from plancritic.clip import free_path
+from plancritic.clip import Clip, free_path
 from plancritic.errors import PlancriticError
 from plancritic.files import Name, check_writable, safe_name, slug, user_path
 from plancritic.fingerprint import fingerprint
@@ -87,15 +88,20 @@ class Batch:
             if lines := lines + [(None, None, summary) for summary in others]:
                 write_index(self._folder, lines, self._source)
 
-        def advance(part: float) -> None:
-            show((done + part) / missing)
+        def make(wanted: list[_Wanted]) -> Iterator[Clip]:
+            before, options = done, replace(wanted[0].row.options, seed=None, takes=1)
+            prompts, seeds = [one.row.prompt for one in wanted], [one.seed for one in wanted]
+            return pipeline.stream(
+                prompts, options, lambda part: show((before + part * len(wanted)) / len(missing)), seeds
+            )
 
-        missing, done = sum(clip.summary is None for clip in clips), 0
+        missing, done = [clip for clip in clips if clip.summary is None], 0
+        # Neighbours of one duration can share the model's batches.
+        made = (clip for _, alike in groupby(missing, lambda one: one.row.options.duration) for clip in make([*alike]))
         try:
             for wanted in clips:
                 if wanted.summary is None:
-                    options = replace(wanted.row.options, seed=wanted.seed, takes=1)
-                    (clip,) = pipeline.stream(wanted.row.prompt, options, advance)
+                    clip = next(made)
                     path = replace(clip, request=wanted.request).save(self._path(wanted), self._plot)
                     wanted.summary, done = {"audio": str(path)} | clip.summary(), done + 1
                 yield wanted.summary

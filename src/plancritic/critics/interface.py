@@ -11,9 +11,6 @@ from plancritic.generators.interface import Candidates, Generator
 from plancritic.generators.sliding import SlidingCandidates
 from plancritic.rewards.interface import Reward
 
-# Codecs take far more memory a sample than anything else, so rows are decoded a few at a time.
-_SAMPLES_AT_ONCE = 400_000
-
 
 @dataclass(frozen=True)
 class Job:
@@ -57,10 +54,14 @@ class Job:
 
     def decode(self, codes: Tensor, draft: bool = False) -> Iterator[tuple[int, Tensor]]:
         """The audio of every row in order, in small batches, each after the index of its prompt."""
-        rows = max(1, _SAMPLES_AT_ONCE // (codes.shape[-1] * self.samples_per_frame))
-        for prompt, group in enumerate(codes.chunk(len(self.prompts))):
-            for batch in group.split(rows):
-                yield prompt, self.generator.decode(batch, draft)[..., : self.samples]
+        for prompt, batch in self.batches(codes, codes.shape[-1] * self.samples_per_frame):
+            yield prompt, self.generator.decode(batch, draft)[..., : self.samples]
+
+    def batches(self, rows: Tensor, samples: int) -> Iterator[tuple[int, Tensor]]:
+        """Rows that stand for so many samples each, a few at a time."""
+        for prompt, group in enumerate(rows.chunk(len(self.prompts))):
+            for batch in group.split(max(1, self.generator.samples_at_once // samples)):
+                yield prompt, batch
 
 
 class Critic(Protocol):

@@ -1,10 +1,12 @@
 """The critic that needs no training: decode what there is so far, and ask the reward."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
 from plancritic.critics.interface import Job
-from plancritic.generators.interface import Candidates
+from plancritic.generators.interface import Candidates, Streams
 from plancritic.rewards.embedding import EmbeddingReward
 
 
@@ -13,6 +15,7 @@ class ListenCritic:
         self._job = job
         self._spans: list[tuple[int, int]] = []
         self._windows: Tensor | None = None
+        self._stream = job.generator.audio_stream() if isinstance(job.generator, Streams) else None
 
     def values(self, candidates: Candidates) -> Tensor:
         job, codes = self._job, candidates.codes()
@@ -20,7 +23,7 @@ class ListenCritic:
         if reward is None or not codes.shape[-1]:
             return torch.zeros(len(codes))
         if not isinstance(reward, EmbeddingReward):
-            batches = job.decode(codes, draft=True)
+            batches = self._hear(codes, 0)
             return torch.cat([reward.score(job.prompts[index], audio, rate, job.duration) for index, audio in batches])
         samples = min(codes.shape[-1] * job.samples_per_frame, job.samples)
         groups = zip(job.prompts, self._embed(reward, codes, samples).chunk(len(job.prompts)), strict=True)
@@ -29,16 +32,26 @@ class ListenCritic:
     def select(self, parents: Tensor) -> None:
         if self._windows is not None:
             self._windows = self._windows[parents]
+        if self._stream:
+            self._stream.select(parents)
+
+    def _hear(self, codes: Tensor, since: int) -> Iterable[tuple[int, Tensor]]:
+        """The audio from that frame on, in batches as `Job.decode` gives them."""
+        job = self._job
+        if not self._stream:
+            return job.decode(codes[..., since:], draft=True)
+        audio = self._stream.audio(codes, since)[..., : job.samples - since * job.samples_per_frame]
+        return job.batches(audio, audio.shape[-1])
 
     def _embed(self, reward: EmbeddingReward, codes: Tensor, samples: int) -> Tensor:
         """Every window's embedding. Those that an earlier stage heard are not decoded again."""
-        job, context = self._job, self._job.generator.context_frames
+        job, context = self._job, 0 if self._stream else self._job.generator.context_frames
         spans = reward.windows.spans(samples, job.generator.sample_rate)
         known = sum(old == new for old, new in zip(self._spans, spans[:-1], strict=False))
         first_frame = 0 if context is None else max(spans[known][0] // job.samples_per_frame - context, 0)
         offset = first_frame * job.samples_per_frame
         fresh = [(start - offset, stop - offset) for start, stop in spans[known:]]
-        batches = job.decode(codes[..., first_frame:], draft=True)
+        batches = self._hear(codes, first_frame)
         windows = torch.cat([reward.embed(audio, job.generator.sample_rate, fresh) for _, audio in batches])
         self._spans = spans
         self._windows = windows if self._windows is None else torch.cat([self._windows[:, :known], windows], 1)

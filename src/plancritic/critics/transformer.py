@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from plancritic.critics.interface import Job
 from plancritic.critics.network import Estimate, ValueNetwork, value_head
-from plancritic.engine.cross_attention import pad_texts
-from plancritic.engine.kernels import has_native_bf16
+from plancritic.engine.machine import has_native_bf16
 from plancritic.errors import PlancriticError
 from plancritic.generators.interface import Candidates, LendsLayers, ShowsTokens
 
@@ -38,7 +38,9 @@ class TransformerNetwork(ValueNetwork):
     def read(self, prompts: Sequence[str]) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
             texts = [self._generator.text_states(prompt, self._frames).to(self.reward_mean) for prompt in prompts]
-        return pad_texts(texts)
+        text = pad_sequence(texts, batch_first=True)
+        is_real = torch.arange(text.shape[1]) < torch.tensor([len(states) for states in texts])[:, None]
+        return text, is_real.to(text.device)
 
     def values(
         self, texts: tuple[Tensor, Tensor], tokens: Tensor, steps: Sequence[int], past: list[Tensor] | None = None

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import psutil
 import torch
 
-from plancritic.engine import kernels
+from plancritic.engine import machine
+from plancritic.engine.linear import HalfLinear, Int8Linear, Linear, OneDnnLinear, pack_linear, works
 from plancritic.errors import PlancriticError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# What int8 does not round is kept as under fp16.
+_WEIGHT_DTYPES = DTYPES | {"int8": torch.float16}
 
 
 @dataclass(frozen=True)
@@ -18,24 +21,27 @@ class Backend:
 
     @property
     def weight_dtype(self) -> torch.dtype:
-        return DTYPES[self.precision]
+        return _WEIGHT_DTYPES[self.precision]
 
     @property
     def dtype(self) -> torch.dtype:
         """Of activations. A CPU stores weights in fp16, but computes faster in fp32."""
-        return torch.float32 if (self.device.type, self.precision) == ("cpu", "fp16") else self.weight_dtype
+        return torch.float32 if (self.device.type, self.weight_dtype) == ("cpu", torch.float16) else self.weight_dtype
 
     @property
-    def is_x86(self) -> bool:
-        return kernels.is_x86(self.device)
+    def runs_loops(self) -> bool:
+        return machine.runs_loops(self.device)
 
     @property
     def cache_dtype(self) -> torch.dtype:
-        """The paged cache also holds attention's scores in this type, for which bf16 is too coarse."""
-        return torch.float16 if self.is_x86 and self.precision != "fp32" else self.dtype
+        """The loops read any type, and fp16 keeps three more bits than bf16."""
+        return torch.float16 if self.runs_loops and self.precision != "fp32" else self.dtype
 
-    def linear(self, weight: torch.Tensor) -> kernels.Linear:
-        return kernels.pack_linear(weight.to(self.device, self.weight_dtype), self.dtype)
+    def linear(self, weight: torch.Tensor, rounds: bool = True) -> Linear:
+        """`rounds` says whether int8 applies to it."""
+        if rounds and self.precision == "int8":
+            return Int8Linear(weight, self.dtype)
+        return pack_linear(weight.to(self.device, self.weight_dtype), self.dtype)
 
     def free_bytes(self) -> int:
         if self.device.type == "cuda":
@@ -56,7 +62,15 @@ def choose_device(name: str = "auto") -> torch.device:
 def choose_backend(device: torch.device, precision: str = "auto") -> Backend:
     if precision == "auto":
         # MusicGen was trained in fp16, and fp16 keeps three more bits than bf16.
-        precision = kernels.fastest_cpu_precision() if device.type == "cpu" else "fp16"
-    if precision not in DTYPES:
-        raise PlancriticError(f"Unknown precision '{precision}'. Choose auto, {', '.join(DTYPES)}.")
+        precision = _fastest_cpu_precision(device) if device.type == "cpu" else "fp16"
+    if precision not in _WEIGHT_DTYPES:
+        raise PlancriticError(f"Unknown precision '{precision}'. Choose auto, {', '.join(_WEIGHT_DTYPES)}.")
+    if precision == "int8" and not (machine.runs_loops(device) and works(Int8Linear, torch.float32)):
+        raise PlancriticError("The precision int8 runs only on x86 CPUs under Linux. Leave out --precision.")
     return Backend(device, precision)
+
+
+def _fastest_cpu_precision(cpu: torch.device) -> str:
+    if machine.has_native_bf16(cpu) and works(OneDnnLinear, torch.bfloat16):
+        return "bf16"
+    return "fp16" if machine.is_x86(cpu) and works(HalfLinear, torch.float32) else "fp32"

@@ -1,6 +1,7 @@
-"""The self-attention cache. It holds just the present stage's rows and steps, and is laid out anew between stages."""
+"""The self-attention cache. It holds just the present stage's rows and steps."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 
 import torch
 from torch import Tensor
@@ -8,20 +9,23 @@ from torch.nn import functional as F
 
 from plancritic.engine.attention import attend_to_past
 from plancritic.engine.backend import Backend
-from plancritic.engine.kernels import large_empty, release_freed_memory, weighted_sums
+from plancritic.engine.memory import large_empty, release_freed_memory
 
 _LARGE_BYTES = 200_000_000
-_PAGE = 32  # steps
+# In steps. On CUDA each bucket costs a capture, so long ones pay.
+_BUCKET, _CUDA_BUCKET = 32, 128
 
 
 class KVCache(ABC):
+    """A step calls `attend` for each layer. Only an empty cache takes several steps at once."""
+
     def __init__(self, layers: int, heads: int, empty: Tensor) -> None:
         self.length, self._heads = 0, heads
         self._layers = [empty] * layers
         self._parents: Tensor | None = None
 
     def select(self, parents: Tensor) -> None:
-        """Row i goes on from row parents[i]. The copy waits for `reserve`, which needs one anyway."""
+        """Row i goes on from row parents[i]. It takes effect at the next `reserve`."""
         self._parents = parents if self._parents is None else self._parents[parents]
 
     def reserve(self, steps: int) -> None:
@@ -32,15 +36,25 @@ class KVCache(ABC):
         self._parents = None
 
     def attend(self, layer: int, qkv: Tensor, steps: int = 1) -> Tensor:
-        """Store the keys and values of qkv [rows * steps, 3 * width], and attend over the past.
-
-        Only an empty cache takes several steps at once.
-        """
+        """Store the keys and values of qkv [rows * steps, 3 * width], and attend over the past."""
         if steps == 1:
             return self._step(layer, qkv)
         mixed, key_value = attend_to_past(qkv.unflatten(0, (-1, steps)), self._heads)
         self._fill(layer, key_value.unflatten(-1, (2, self._heads, -1)))
         return mixed.flatten(0, 1)
+
+    def move_on(self, steps: int = 1) -> None:
+        """Count the steps that every layer has stored."""
+        self.length += steps
+
+    def now(self, table: Tensor, steps: int = 1) -> Tensor:
+        """The rows of a table by step that belong to the steps being taken."""
+        return table[self.length : self.length + steps]
+
+    @property
+    def layout(self) -> Hashable:
+        """While this stays the same, one step is the same operators on the same memory as the next."""
+        return self.length
 
     @abstractmethod
     def _lay_out(self, steps: int, parents: Tensor | None) -> None: ...
@@ -54,89 +68,104 @@ class KVCache(ABC):
 
 
 class DenseCache(KVCache):
-    """Each layer is [2, rows, heads, steps, head width], for torch's fused attention."""
+    """Each layer is [2, rows, heads, steps, head width], for torch's fused attention.
+
+    A step learns its place from tensors, and attends to a whole bucket under a mask, so that a graph can replay it.
+    """
 
     def __init__(self, layers: int, rows: int, heads: int, head_width: int, backend: Backend) -> None:
-        empty = torch.empty(2, rows, heads, 0, head_width, dtype=backend.dtype, device=backend.device)
+        empty = torch.empty(2, rows, heads, 0, head_width, dtype=backend.cache_dtype, device=backend.device)
         super().__init__(layers, heads, empty)
+        self._place, self._mask, self._moves = empty.new_zeros(1, dtype=torch.long), empty.new_empty(1, 1, 1, 0), 0
+
+    def move_on(self, steps: int = 1) -> None:
+        super().move_on(steps)
+        self._place += steps
+        self._mask[..., : self.length + 1] = 0
+
+    def now(self, table: Tensor, steps: int = 1) -> Tensor:
+        return table[:steps] if steps > 1 else table.index_select(0, self._place)
+
+    @property
+    def layout(self) -> Hashable:
+        return self._moves, self._span
+
+    @property
+    def _span(self) -> int:
+        return min(_round_up(self.length + 1, _bucket(self._mask.device)), self._mask.shape[-1])
 
     def _lay_out(self, steps: int, parents: Tensor | None) -> None:
+        _, had_rows, heads, had_steps, width = self._layers[0].shape
+        rows, room = had_rows if parents is None else len(parents), _dense_steps(steps, self._mask.device)
+        stays = (rows, room) == (had_rows, had_steps)
+        if stays and parents is None:
+            return
         for index, old in enumerate(self._layers):
             kept = old[:, :, :, : self.length]
-            kept = kept if parents is None else kept.index_select(1, parents)
-            self._layers[index] = new = large_empty((*kept.shape[:3], steps, kept.shape[4]), like=old)
-            new[:, :, :, : self.length] = kept
+            if not stays:  # Zeros, as a mask does not hide a NaN.
+                self._layers[index] = old.new_zeros(2, rows, heads, room, width)
+            self._layers[index][:, :, :, : self.length] = kept if parents is None else kept.index_select(1, parents)
+        if not stays:
+            self._mask, self._moves = self._mask.new_full((1, 1, 1, room), -torch.inf), self._moves + 1
+            self.move_on(0)
 
     def _fill(self, layer: int, key_value: Tensor) -> None:
         self._layers[layer][:, :, :, : key_value.shape[1]] = key_value.permute(2, 0, 3, 1, 4)
 
     def _step(self, layer: int, qkv: Tensor) -> Tensor:
-        stored = self._layers[layer]
+        stored, span = self._layers[layer], self._span
         rows, heads = stored.shape[1:3]
         qkv = qkv.view(rows, 3, heads, 1, -1)
-        stored.narrow(3, self.length, 1).copy_(qkv[:, 1:].transpose(0, 1))
-        keys, values = stored.narrow(3, 0, self.length + 1)
-        return F.scaled_dot_product_attention(qkv[:, 0], keys, values).reshape(rows, -1)
+        stored.index_copy_(3, self._place, qkv[:, 1:].transpose(0, 1))
+        keys, values = stored[:, :, :, :span]
+        return F.scaled_dot_product_attention(qkv[:, 0], keys, values, self._mask[..., :span]).reshape(rows, -1)
 
 
-class PagedCache(KVCache):
-    """Each layer is [2, pages, heads, steps of a page * head width]. Forks share their full pages.
-
-    With a page's keys stored transposed, both of attention's products are weighted sums of table
-    rows. On x86 that kernel is two to three times as fast as torch's attention for a single query.
-    """
+class SharedCache(KVCache):
+    """Each layer is [2, heads, slots, head width], and each row lists its steps' slots. Forks share their past."""
 
     def __init__(self, layers: int, rows: int, heads: int, head_width: int, backend: Backend) -> None:
-        super().__init__(layers, heads, torch.empty(2, 0, heads, _PAGE * head_width, dtype=backend.cache_dtype))
-        self._head_width = head_width
-        self._pages = torch.empty(rows, 0, dtype=torch.int32)
+        from plancritic.engine.loops import attend_to_slots
+
+        super().__init__(layers, heads, torch.empty(2, heads, 0, head_width, dtype=backend.cache_dtype))
+        self._slots, self._attend = torch.empty(rows, 0, dtype=torch.long), attend_to_slots
 
     def _lay_out(self, steps: int, parents: Tensor | None) -> None:
-        pages = self._pages if parents is None else self._pages[parents]
-        full, begun, needed = self.length // _PAGE, -(-self.length // _PAGE), -(-steps // _PAGE)
-        shared, places = pages[:, :full].unique(return_inverse=True)
-        # The rows' own pages lie side by side, so that a step writes to one slice.
-        own = len(shared) + torch.arange((needed - full) * len(pages)).view(-1, len(pages)).T
-        kept = torch.cat([shared, pages[:, full:begun].flatten()])
+        slots = self._slots if parents is None else self._slots[parents]
+        kept, places = slots[:, : self.length].unique(return_inverse=True)
+        fresh = len(kept) + torch.arange(len(slots) * (steps - self.length)).view(len(slots), -1)
         for index, old in enumerate(self._layers):
-            self._layers[index] = new = large_empty((2, len(shared) + own.numel(), *old.shape[2:]), like=old)
-            for half in range(2):
-                torch.index_select(old[half], 0, kept, out=new[half, : len(kept)])
-        self._pages = torch.cat([places, own], 1).int()
-        self._open_page = self._indexed_length = -1
+            shape = (2, self._heads, len(kept) + fresh.numel(), old.shape[-1])
+            self._layers[index] = new = large_empty(shape, old.dtype)
+            for source, target in zip(old.flatten(0, 1), new.flatten(0, 1), strict=True):
+                torch.index_select(source, 0, kept, out=target[: len(kept)])
+        self._slots = torch.cat([places, fresh], 1)
 
     def _fill(self, layer: int, key_value: Tensor) -> None:
-        rows, (keys, values) = len(key_value), self._layers[layer]
-        for page, part in enumerate(key_value.split(_PAGE, 1)):
-            (key, value), own = part.permute(2, 0, 3, 1, 4), slice(page * rows, (page + 1) * rows)
-            keys[own].view(rows, self._heads, -1, _PAGE)[..., : part.shape[1]] = key.mT
-            values[own].view(rows, self._heads, _PAGE, -1)[:, :, : part.shape[1]] = value
+        rows, steps = key_value.shape[:2]
+        self._layers[layer].unflatten(2, (rows, -1))[:, :, :, :steps] = key_value.permute(2, 3, 0, 1, 4)
 
     def _step(self, layer: int, qkv: Tensor) -> Tensor:
-        if self._indexed_length != self.length:
-            self._index()
-        rows, width, (page, slot) = len(qkv), self._head_width, divmod(self.length, _PAGE)
-        keys, values = self._layers[layer]
-        query, key, value = qkv.view(rows, 3, self._heads, width).unbind(1)
-        keys[self._written].view(rows, -1, width, _PAGE)[..., slot] = key
-        values[self._written].view(rows, -1, _PAGE, width)[:, :, slot] = value
-        query = (query * width**-0.5).to(keys.dtype)[:, :, None].expand(-1, -1, page + 1, -1)
-        scores = weighted_sums(keys.view(-1, _PAGE), self._key_rows, query)
-        weights = scores.view(rows * self._heads, -1)[:, : self.length + 1].softmax(-1)
-        return weighted_sums(values.view(-1, width), self._value_rows, weights).view(rows, -1).to(qkv.dtype)
+        return self._attend(qkv, self._layers[layer], self._slots, self.length)
 
-    def _index(self) -> None:
-        """Which rows of its two tables each head reads at this step. All layers share them."""
-        if (page := self.length // _PAGE) != self._open_page:
-            heads, parts, slots = (torch.arange(n, dtype=torch.int32) for n in (self._heads, self._head_width, _PAGE))
-            blocks = (self._pages[:, None, : page + 1] * self._heads + heads[:, None])[..., None]
-            self._key_rows = (blocks * self._head_width + parts).flatten(0, 2)
-            self._page_value_rows = (blocks * _PAGE + slots).view(-1, (page + 1) * _PAGE)
-            self._written = slice(first := int(self._pages[0, page]), first + len(self._pages))
-            self._open_page = page
-        self._value_rows = self._page_value_rows[:, : self.length + 1].contiguous()
-        self._indexed_length = self.length
+
+def _round_up(number: int, unit: int) -> int:
+    return -(-number // unit) * unit
+
+
+def _bucket(device: torch.device) -> int:
+    return _CUDA_BUCKET if device.type == "cuda" else _BUCKET
+
+
+def _dense_steps(steps: int, device: torch.device) -> int:
+    """An early stage is often a wide one, and cannot afford a long bucket."""
+    return _round_up(steps, _bucket(device) if steps > 2 * _BUCKET else _BUCKET)
+
+
+def steps_held(steps: int, backend: Backend) -> int:
+    """The most that a row takes when so many are reserved."""
+    return steps if backend.runs_loops else _dense_steps(steps, backend.device)
 
 
 def new_cache(layers: int, rows: int, heads: int, head_width: int, backend: Backend) -> KVCache:
-    return (PagedCache if backend.is_x86 else DenseCache)(layers, rows, heads, head_width, backend)
+    return (SharedCache if backend.runs_loops else DenseCache)(layers, rows, heads, head_width, backend)

@@ -1,6 +1,7 @@
 """Attention to the prompt, with everything that depends on the prompt alone done once."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -8,17 +9,10 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from plancritic.engine.backend import Backend
+from plancritic.engine.linear import Linear
 
-# Normalised states [prompts, rows, width] -> the sublayer's output, of the same shape.
-Attend = Callable[[Tensor], Tensor]
-
-
-def pad_texts(texts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """States [prompts, L, width], and a mask [prompts, L] of the real ones."""
-    text = pad_sequence(list(texts), batch_first=True)
-    return text, (torch.arange(text.shape[1]) < torch.tensor([len(states) for states in texts])[:, None]).to(
-        text.device
-    )
+# Adds the sublayer's output to a residual [rows, width], given its normalised copy. A prompt's rows lie together.
+AddAttention = Callable[[Tensor, Tensor], None]
 
 
 class CrossAttention:
@@ -28,43 +22,72 @@ class CrossAttention:
         self, query: Tensor, key_value: Tensor, out: Tensor, heads: int, backend: Backend, biases: Sequence[Tensor] = ()
     ) -> None:
         self._query, self._out = (weight.to(backend.device, backend.weight_dtype) for weight in (query, out))
-        self._key_value = backend.linear(key_value)
+        self._key_value = backend.linear(key_value, rounds=False)
         self._biases = [bias.to(backend.device, backend.dtype) for bias in biases]
         self._heads, self._backend = heads, backend
 
-    def bind(self, text: Tensor, mask: Tensor) -> Attend:
-        """For text states [prompts, L, text width], of which `mask` marks the real ones."""
-        (prompts, length), width = mask.shape, len(self._query)
-        projected = self._key_value(text.flatten(0, 1)) + (self._biases[1] if self._biases else 0)
-        keys, values = projected.view(prompts, length, 2, self._heads, -1).permute(2, 0, 3, 1, 4)
-        # What a score has from the prompt alone, [prompts, heads, 1, L].
-        offsets = torch.zeros_like(keys[..., :1].mT).masked_fill(~mask[:, None, None], -torch.inf)
-        if self._biases:
-            offsets += self._biases[0].view(self._heads, 1, -1) @ keys.mT * keys.shape[-1] ** -0.5
-        attend = (self._folded if prompts * length * self._heads <= width else self._plain)(keys, values, offsets)
-        return (lambda x: attend(x).add_(self._biases[2])) if self._biases else attend
+    def bind(self, texts: Sequence[Tensor]) -> AddAttention:
+        """For each prompt's states [L, text width], on the device."""
+        if not self._backend.runs_loops:
+            return self._plain(texts)
+        if max(map(len, texts)) * self._heads <= len(self._query) // 2:
+            return self._folded(texts)
+        if len(texts) == 1:
+            return self._plain(texts)
+        # One by one, so that each prompt is rounded just as it would be alone.
+        each = [self.bind([text]) for text in texts]
 
-    def _plain(self, keys: Tensor, values: Tensor, offsets: Tensor) -> Attend:
-        query, out = (self._backend.linear(weight) for weight in (self._query, self._out))
+        def add(residual: Tensor, x: Tensor) -> None:
+            for own, *rows in zip(each, residual.chunk(len(each)), x.chunk(len(each)), strict=True):
+                own(*rows)
 
-        def attend(x: Tensor) -> Tensor:
+        return add
+
+    def _project(self, text: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Scaled keys and values, each [L, heads, head width], and what a score has from the prompt alone."""
+        projected = self._key_value(text) + (self._biases[1] if self._biases else 0)
+        keys, values = projected.view(len(text), 2, self._heads, -1).unbind(1)
+        keys = keys * keys.shape[-1] ** -0.5
+        return keys, values, (keys * (self._biases[0].view(self._heads, -1) if self._biases else 0)).sum(-1)
+
+    @cached_property
+    def _projections(self) -> list[Linear]:
+        return [self._backend.linear(weight) for weight in (self._query, self._out)]
+
+    def _plain(self, texts: Sequence[Tensor]) -> AddAttention:
+        (query, out), prompts = self._projections, len(texts)
+        key, value, mask = (
+            pad_sequence(list(own), batch_first=True, padding_value=padding).transpose(1, 2).contiguous()
+            for own, padding in zip(zip(*map(self._project, texts), strict=True), (0, 0, -torch.inf), strict=True)
+        )
+
+        def add(residual: Tensor, x: Tensor) -> None:
             # A prompt's rows are the queries of one attention, so its keys are read once.
-            queries = query(x.flatten(0, 1)).view(*x.shape[:2], self._heads, -1).transpose(1, 2)
-            mixed = F.scaled_dot_product_attention(queries, keys, values, offsets)
-            return out(mixed.transpose(1, 2).reshape(-1, x.shape[2])).view_as(x)
+            queries = query(x).view(prompts, -1, self._heads, key.shape[-1]).transpose(1, 2)
+            mixed = F.scaled_dot_product_attention(queries, key, value, mask[:, :, None], scale=1)
+            out.add_to(residual, mixed.transpose(1, 2).reshape(x.shape))
+            if self._biases:
+                residual += self._biases[2]
 
-        return attend
+        return add
 
-    def _folded(self, keys: Tensor, values: Tensor, offsets: Tensor) -> Attend:
+    def _folded(self, texts: Sequence[Tensor]) -> AddAttention:
         """Multiply the two projections into a short prompt's keys and values, which are smaller."""
-        prompts, heads, length, head_width = keys.shape
-        to_scores = (keys * head_width**-0.5) @ self._query.to(keys.dtype).view(heads, head_width, -1)
-        to_output = values @ self._out.to(keys.dtype).T.reshape(heads, head_width, -1)
-        to_scores, to_output = to_scores.flatten(1, 2).mT.contiguous(), to_output.flatten(1, 2)
-        offsets = offsets.reshape(prompts, 1, -1)
+        from plancritic.engine.loops import add_folded_attention
 
-        def attend(x: Tensor) -> Tensor:
-            weights = torch.baddbmm(offsets, x, to_scores).view(-1, length).softmax(-1)
-            return torch.bmm(weights.view(*x.shape[:2], -1), to_output)
-
-        return attend
+        keys, values, offsets = zip(*map(self._project, texts), strict=True)
+        query, out = (
+            weight.to(self._backend.dtype).unflatten(0, (self._heads, -1)) for weight in (self._query, self._out.T)
+        )
+        # Each head's weights sum to one, so a share of the bias can ride on every token.
+        share = self._biases[2] / self._heads if self._biases else 0
+        tables = [
+            torch.stack([key.transpose(0, 1) @ query, value.transpose(0, 1) @ out + share])
+            for key, value in zip(keys, values, strict=True)
+        ]
+        return partial(
+            add_folded_attention,
+            torch.cat(tables, 2).to(self._backend.cache_dtype),
+            torch.cat(offsets).float(),
+            torch.tensor([0, *map(len, keys)]).cumsum(0),
+        )

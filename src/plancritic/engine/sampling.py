@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from plancritic.engine import machine
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ def draw(logits: Tensor, uniform: Tensor, sampling: Sampling) -> Tensor:
         return logits.argmax(-1, keepdim=True)
     weights = (logits - logits.amax(-1, keepdim=True)).div_(max(sampling.temperature, 1e-30)).exp_()
     if 0 < sampling.top_k < logits.shape[-1]:
-        weights *= logits >= logits.topk(sampling.top_k, sorted=False).values.amin(-1, keepdim=True)
+        weights *= logits >= _kth_highest(logits, sampling.top_k)
     if sampling.top_p < 1:
         ranked = weights.sort(descending=True).values
         mass = ranked.cumsum(-1)
@@ -33,3 +36,9 @@ def draw(logits: Tensor, uniform: Tensor, sampling: Sampling) -> Tensor:
     mass = weights.cumsum(-1)
     # 1 - uniform lies in (0, 1], so the first token to reach it never has weight zero.
     return torch.searchsorted(mass, (1 - uniform) * mass[..., -1:]).clamp_(max=logits.shape[-1] - 1)
+
+
+def _kth_highest(logits: Tensor, k: int) -> Tensor:
+    if machine.is_x86(logits.device):  # NumPy's selection is vectorised, and several times as fast.
+        return torch.from_numpy(np.partition(logits.numpy(), -k)[..., -k, None])
+    return logits.topk(k, sorted=False).values.amin(-1, keepdim=True)

@@ -11,12 +11,14 @@ import torch
 
 from plancritic.clip import Clip
 from plancritic.critics.setup import Setup
-from plancritic.engine.kernels import release_freed_memory
+from plancritic.engine.memory import release_freed_memory
 from plancritic.errors import PlancriticError
 from plancritic.evaluation.comparison import choose_baseline
 from plancritic.evaluation.folder import Evaluation, System
+from plancritic.evaluation.items import Item
 from plancritic.fingerprint import prompt_key
 from plancritic.generators.find import Model
+from plancritic.layout import clips_at_once
 from plancritic.options import SEEDS, Options
 from plancritic.pipeline import Pipeline, load
 from plancritic.rewards.find import AnyReward
@@ -65,14 +67,20 @@ class Maker:
         name = options.search + (f" ({judged_by})" if judged_by else "")
         return System(self._pipelines[critic].identity(options), name, settings, scorers=sorted(scorers_of(job.reward)))
 
-    def make(self, critic: int, options: Options, prompt: str) -> tuple[Clip, int]:
-        """A clip, and the most memory in use while it was made."""
+    def clips_at_once(self, critic: int, options: Options) -> int:
+        job, guidance = self._pipelines[critic].lay_out(options)
+        return clips_at_once(job, guidance.plan)
+
+    def make(
+        self, critic: int, options: Options, prompts: Sequence[str], seeds: Sequence[int]
+    ) -> tuple[list[Clip], int]:
+        """The clips, and the most memory in use while they were made."""
         if not self._is_warm:  # Imports and first calls would count against whichever search came first.
-            list(self._loaded.stream(prompt, Options("sample", duration=_WARM_UP_SECONDS)))
+            list(self._loaded.stream(prompts[0], Options("sample", duration=_WARM_UP_SECONDS)))
             self._is_warm = True
         with _peak_memory(self._loaded.generator.backend.device) as peak:
-            (clip,) = self._pipelines[critic].stream(prompt, options)
-        return clip, peak()
+            clips = list(self._pipelines[critic].stream(prompts, options, seeds=seeds))
+        return clips, peak()
 
 
 @contextmanager
@@ -113,17 +121,21 @@ def make_clips(
     systems = {system.key: (evaluation.add(system), run) for system, run in zip(described, runs, strict=True)}
     choose_baseline(evaluation.systems, baseline)  # A typo should not wait for the clips.
     evaluation.save()
-    # Prompt by prompt, so that a machine's changing speed falls on all searches alike.
-    missing = [(item, *pair) for pair in systems.values() for item in evaluation.to_make(pair[0])]
-    calls = {
-        ("make", critic, replace(options, seed=(evaluation.seed + item.row - 1) % SEEDS), item.prompt): (system, item)
-        for item, system, (critic, options) in sorted(missing, key=lambda entry: entry[0].row)
-    }
-    for done, (call, (clip, peak)) in enumerate(workers.run(list(calls)), 1):
-        system, item = calls[call]
+    batches: list[tuple[list[Item], System, tuple[int, Options]]] = []
+    for system, run in systems.values():
+        items, size = list(evaluation.to_make(system)), workers.once("clips_at_once", *run)
+        batches += [(items[first : first + size], system, run) for first in range(0, len(items), size)]
+    calls = {}
+    # In the order of the prompts, so that a machine's changing speed falls on all searches alike.
+    for items, system, run in sorted(batches, key=lambda batch: batch[0][0].row):
+        seeds = tuple((evaluation.seed + item.row - 1) % SEEDS for item in items)
+        calls["make", *run, tuple(item.prompt for item in items), seeds] = system, items
+    for done, (call, (clips, peak)) in enumerate(workers.run(list(calls)), 1):
+        system, items = calls[call]
         if peak > (system.peak_bytes or 0):
             system.peak_bytes = peak
             evaluation.save()
-        clip.save(evaluation.audio(system, item))
+        for item, clip in zip(items, clips, strict=True):
+            clip.save(evaluation.audio(system, item))
         show(done / len(calls))
     return [system for system, _ in systems.values()]

@@ -10,13 +10,14 @@ from plancritic.generators.codecs import Codec
 from plancritic.generators.delayed import DelayedGenerator
 from plancritic.generators.interface import Window
 from plancritic.generators.stepping import Packed
+from plancritic.generators.streaming import CodecStream, apart
 from plancritic.hub import Repository
 from plancritic.text.encoder import TextEncoder
 from plancritic.text.events import Reading
 
 
 class ComposedGenerator(DelayedGenerator):
-    """Stereo interleaves the two channels' codebooks, and the mono codec takes each channel apart."""
+    samples_at_once = 4_000_000  # An LSTM's weights are read once for all rows, and the rest runs in pieces.
 
     def __init__(
         self,
@@ -58,5 +59,8 @@ class ComposedGenerator(DelayedGenerator):
 
     @torch.inference_mode()
     def decode(self, codes: Tensor, draft: bool = False) -> Tensor:
-        mono = codes.unflatten(1, (-1, self.channels)).transpose(1, 2).flatten(0, 1).to(self.backend.device)
+        mono = apart(codes, self.channels).to(self.backend.device)
         return self._codec.decode(mono).view(len(codes), self.channels, -1).cpu()
+
+    def audio_stream(self) -> CodecStream:
+        return CodecStream(self._codec, self.channels, self.backend.device)

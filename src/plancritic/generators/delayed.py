@@ -1,25 +1,30 @@
 """What all generators on the engine share. Siren's delays are all zero."""
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from plancritic.engine.sampling import Sampling, draw
+from plancritic.engine.cache import steps_held
+from plancritic.engine.sampling import Sampling
 from plancritic.errors import PlancriticError
+from plancritic.generators.decoding import FREE, Decoding, Progress
 from plancritic.generators.delay import DelayPattern
 from plancritic.generators.interface import POOLED_STEPS, Generator, Window
 from plancritic.generators.stepping import Packed, branches
 from plancritic.generators.trunk import CausalTrunk
 
 _HALF_MAX = torch.finfo(torch.float16).max
-_FREE = -1
+# Of the free memory. The rest is for reading a past in, for the codec and for the reward.
+_CACHE_SHARE = 0.6
 
 
 class DelayedCandidates:
+    """Rows whose cache would not fit run in chunks, each of which reads its past in again at every `advance`."""
+
     @torch.inference_mode()
     def __init__(
         self,
@@ -31,74 +36,92 @@ class DelayedCandidates:
         window: Window,
         sampling: Sampling,
     ) -> None:
-        device, shape = decoder.backend.device, decoder.shape
+        device, shape, total = decoder.backend.device, decoder.shape, len(texts) * rows
         given = torch.zeros(len(texts), shape.codebooks, 0, dtype=torch.long) if window.given is None else window.given
-        self._state = decoder.stepper(texts, len(given) // len(texts), sampling.guidance)
-        self._pattern, self._sampling, self._step = pattern, sampling, window.given_frames
+        self._decoder, self._pattern, self._texts, self._sampling = decoder, pattern, texts, sampling
+        self._step, self._alike = window.given_frames, len(given) == len(texts)
         self._streams = [torch.Generator().manual_seed(seed) for seed in seeds]
-        tokens = pattern.apply(F.pad(given, (0, window.frames - self._step), value=_FREE)).to(device)
-        self._is_free, pools = tokens[0].T.eq(_FREE), -(-tokens.shape[-1] // POOLED_STEPS)
-        # Column 0 is the start token; step s fills column s + 1.
-        self._tokens = F.pad(tokens, (1, 0), value=pattern.pad).mT.contiguous()
-        self._log_likelihood = torch.zeros(len(given), shape.codebooks, device=device)
-        self._state_sums = torch.zeros(len(given), pools, branches(sampling.guidance), shape.width, device=device)
-        self._state.reserve(self._step + 1)
-        self._outlook: Tensor | None = self._state.step(self._tokens[:, : self._step + 1], self._state_sum())
-        # Rows that are alike until their first draw have come this far as one.
-        self.select(torch.arange(len(given)).repeat_interleave(len(texts) * rows // len(given)))
+        tokens = pattern.apply(F.pad(given, (0, window.frames - self._step), value=FREE))
+        self._is_free, pools = tokens[0].T.eq(FREE), -(-tokens.shape[-1] // POOLED_STEPS)
+        self._progress = Progress(
+            F.pad(tokens, (1, 0), value=pattern.pad)
+            .mT.repeat_interleave(total // len(given), 0)
+            .contiguous()
+            .to(device),
+            torch.zeros(total, shape.codebooks, device=device),
+            torch.zeros(total, pools, branches(sampling.guidance), shape.width, device=device),
+        )
+        self._room = _CACHE_SHARE * decoder.backend.free_bytes()
+        self._decoding: Decoding | None = None
+        self._parents: Tensor | None = None  # of the selections that `_decoding` has not seen
 
     @torch.inference_mode()
     def advance(self, step: int, on_step: Callable[[], None] | None = None) -> None:
         if step == self._step:
             return
-        self._state.reserve(step)
-        rows, _, codebooks = self._tokens.shape
+        rows, _, codebooks = self._progress.tokens.shape
         shape = (step - self._step, rows // len(self._streams), codebooks, 1)
         # Drawn on the CPU, so that a seed means the same on every device.
         uniforms = torch.cat([torch.rand(shape, generator=stream) for stream in self._streams], 1)
-        for uniform in uniforms.to(self._tokens.device):
-            outlook, self._outlook = self._outlook, None
-            if outlook is None:
-                outlook = self._state.step(self._tokens[:, self._step], self._state_sum())
-            self._state.draw(outlook, partial(self._choose, uniform))
-            self._step += 1
-            if on_step:
+        uniforms, on_step = uniforms.to(self._decoder.backend.device), on_step or (lambda: None)
+        fitting = max(int(self._room // _row_bytes(self._decoder, step, self._sampling)), 1)
+        if rows > fitting:
+            self._decoding = None
+            self._advance_in_chunks(step, uniforms, fitting, on_step)
+        else:
+            if self._decoding is None:
+                self._decoding = self._begin(self._texts, self._progress)
+            elif self._parents is not None:
+                self._decoding.select(self._parents, self._progress)
+            self._decoding.advance(step, uniforms, on_step)
+            self._progress = self._decoding.progress
+        self._step, self._alike, self._parents = step, False, None
+
+    def _begin(self, texts: Sequence[Tensor], progress: Progress) -> Decoding:
+        return Decoding(self._decoder, texts, progress, self._sampling, self._step, self._alike)
+
+    def _advance_in_chunks(self, step: int, uniforms: Tensor, fitting: int, on_step: Callable[[], None]) -> None:
+        each = uniforms.shape[1] // len(self._texts)
+        parts, taken = -(-each // fitting), itertools.count(1)
+
+        def on_chunk_step() -> None:
+            if next(taken) % (parts * len(self._texts)) == 0:
                 on_step()
 
-    def _state_sum(self) -> Tensor:
-        return self._state_sums[:, self._step // POOLED_STEPS]
-
-    def _choose(self, uniform: Tensor, logits: Tensor, codebooks: slice) -> Tensor:
-        drawn, is_free = draw(logits, uniform[:, codebooks], self._sampling), self._is_free[self._step, codebooks]
-        self._log_likelihood[:, codebooks] += logits.log_softmax(-1).gather(-1, drawn)[..., 0].where(is_free, 0)
-        column = self._tokens[:, self._step + 1, codebooks]
-        return column.copy_(drawn[..., 0].where(is_free, column))
+        for (prompt, text), part in itertools.product(enumerate(self._texts), range(parts)):
+            rows = slice(*(prompt * each + each * edge // parts for edge in (part, part + 1)))
+            self._begin([text], self._progress.of(rows)).advance(step, uniforms[:, rows], on_chunk_step)
 
     @torch.inference_mode()
     def select(self, parents: Tensor) -> None:
-        parents = parents.to(self._tokens.device)
-        self._state.select(parents)
-        self._tokens, self._log_likelihood = self._tokens[parents], self._log_likelihood[parents]
-        self._state_sums = self._state_sums[parents]
-        self._outlook = None if self._outlook is None else self._outlook[parents]
+        parents = parents.to(self._decoder.backend.device)
+        self._progress = self._progress.of(parents)
+        self._parents = parents if self._parents is None else self._parents[parents]
 
     def tokens(self) -> Tensor:
-        return self._tokens[:, 1 : self._step + 1].mT
+        return self._progress.tokens[:, 1 : self._step + 1].mT
 
     def codes(self) -> Tensor:
         return self._pattern.revert(self.tokens()).cpu()
 
     def pooled_states(self) -> Tensor:
         counts = (self._step - torch.arange(0, self._step, POOLED_STEPS)).clamp(max=POOLED_STEPS)
-        means = self._state_sums[:, : len(counts)].flatten(2).cpu() / counts[:, None]
+        means = self._progress.state_sums[:, : len(counts)].flatten(2).cpu() / counts[:, None]
         return means.clamp(-_HALF_MAX, _HALF_MAX).half()
 
     def log_likelihood(self) -> Tensor:
-        return (self._log_likelihood.sum(1) / self._is_free[: self._step].sum()).cpu()
+        return self._progress.log_likelihood.sum(1).cpu() / self._is_free[: self._step].sum()
+
+
+def _row_bytes(decoder: Packed, steps: int, sampling: Sampling) -> int:
+    numbers = 2 * decoder.caches * decoder.shape.layers * decoder.shape.width * steps_held(steps, decoder.backend)
+    return branches(sampling.guidance) * numbers * decoder.backend.cache_dtype.itemsize
 
 
 class DelayedGenerator(Generator):
     """A family adds its text encoder and its codec."""
+
+    runs_in_chunks = True
 
     def __init__(self, decoder: Packed, delays: Sequence[int]) -> None:
         self.decoder, self.backend, self.fingerprint = decoder, decoder.backend, decoder.fingerprint
@@ -123,8 +146,7 @@ class DelayedGenerator(Generator):
         return trunk, trunk.shape.width
 
     def cache_bytes(self, rows: int, steps: int, sampling: Sampling) -> int:
-        numbers = 2 * self.decoder.caches * self.layers * self.decoder.shape.width
-        return branches(sampling.guidance) * rows * steps * numbers * self.backend.cache_dtype.itemsize
+        return rows * _row_bytes(self.decoder, steps, sampling)
 
     def start(
         self, prompts: Sequence[str], seeds: Sequence[int], rows: int, frames: int, sampling: Sampling

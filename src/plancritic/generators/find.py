@@ -10,7 +10,7 @@ import torch
 from plancritic import builtin, checkpoint
 from plancritic.checkpoint import Checkpoint
 from plancritic.engine.backend import choose_backend
-from plancritic.engine.kernels import is_x86
+from plancritic.engine.machine import is_x86
 from plancritic.files import Name, user_path
 from plancritic.generators import audiocraft, siren_manifest
 from plancritic.generators.builtin import BuiltinGenerator

@@ -68,6 +68,8 @@ class Generator(Protocol):
     extra_steps: int = 0  # T frames take T + extra_steps steps
     # After this many frames, a slice of codes decodes about as it does within the whole; None if never.
     context_frames: int | None = None
+    runs_in_chunks: bool = False  # whether it takes more candidates than `cache_bytes` says would fit
+    samples_at_once: int = 400_000  # the most that `decode` is asked for, unless one row has more
 
     def check(self, prompt: str) -> list[str]:
         """Notes on what it cannot do for this prompt. Raises PlancriticError if it can do nothing."""
@@ -116,6 +118,21 @@ class Resumes(Protocol):
         self, prompts: Sequence[str], seeds: Sequence[int], rows: int, window: Window, sampling: Sampling
     ) -> Candidates:
         """As `start`, but a step is already taken for each given frame, and `codes` begins with those."""
+
+
+class AudioStream(Protocol):
+    def audio(self, codes: Tensor, since: int) -> Tensor:
+        """`decode(codes)` from frame `since` on. From call to call the codes only grow, and `since` never falls."""
+
+    def select(self, parents: Tensor) -> None:
+        """Follow the candidates' `select`."""
+
+
+@runtime_checkable
+class Streams(Protocol):
+    """A generator whose codec need not decode again what `listen` has heard."""
+
+    def audio_stream(self) -> AudioStream: ...
 
 
 @runtime_checkable

@@ -1,6 +1,6 @@
 """MusicGen's decoder, packed for inference and run one cached step at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,15 +10,14 @@ from torch.nn import functional as F
 
 from plancritic.engine.backend import Backend
 from plancritic.engine.cache import new_cache
-from plancritic.engine.cross_attention import CrossAttention, pad_texts
-from plancritic.engine.kernels import Linear
+from plancritic.engine.cross_attention import CrossAttention
 from plancritic.fingerprint import fingerprint, sample_bytes
 from plancritic.generators.musicgen_network import Trunk, positions, weight_names
 from plancritic.generators.stepping import Choose, ReadWeight, branches
 from plancritic.generators.trunk import DecoderShape
 
 
-def _norm(read: ReadWeight, name: str, backend: Backend) -> Linear:
+def _norm(read: ReadWeight, name: str, backend: Backend) -> Callable[[Tensor], Tensor]:
     weight, bias = (read(f"{name}.{part}").to(backend.device, backend.dtype) for part in ("weight", "bias"))
     return partial(torch.layer_norm, normalized_shape=weight.shape, weight=weight, bias=bias)
 
@@ -53,11 +52,11 @@ class PackedDecoder:
         self.offsets = shape.first_embeddings(backend.device)
         self.blocks = [_PackedBlock(read, f"blocks.{layer}", shape.heads, backend) for layer in range(shape.layers)]
         self.norm = _norm(read, "norm", backend)
-        self.heads = backend.linear(read("heads.weight"))
+        self.heads = backend.linear(read("heads.weight"), rounds=False)
         self.fingerprint = fingerprint(samples[name] for name in sorted(samples))
 
-    def stepper(self, texts: Sequence[Tensor], rows: int, guidance: float) -> "DecoderState":
-        return DecoderState(self, texts, rows, guidance)
+    def stepper(self, texts: Sequence[Tensor], rows: int, guidance: float, steps: int) -> "DecoderState":
+        return DecoderState(self, texts, rows, guidance, steps)
 
     def empty_trunk(self, layers: int) -> Trunk:
         return Trunk(replace(self.shape, layers=layers))
@@ -66,44 +65,37 @@ class PackedDecoder:
 class DecoderState:
     """A `Stepper`. With guidance, unconditional rows follow the others."""
 
-    def __init__(self, decoder: PackedDecoder, texts: Sequence[Tensor], rows: int, guidance: float) -> None:
+    def __init__(self, decoder: PackedDecoder, texts: Sequence[Tensor], rows: int, guidance: float, steps: int) -> None:
         shape, backend = decoder.shape, decoder.backend
-        text, mask = pad_texts([states.to(backend.device, backend.dtype) for states in texts])
-        self._decoder, self._guidance = decoder, guidance
-        self._prompts, self._rows = len(texts), len(texts) * rows
-        self._cross = [block.cross.bind(text, mask) for block in decoder.blocks]
+        texts = [states.to(backend.device, backend.dtype) for states in texts]
+        self._decoder, self._guidance, self._rows = decoder, guidance, len(texts) * rows
+        self._cross = [block.cross.bind(texts) for block in decoder.blocks]
+        self._positions = positions(steps, shape.width).to(decoder.embedding)
         cache_rows = self._rows * branches(guidance)
-        self._cache = new_cache(shape.layers, cache_rows, shape.heads, shape.width // shape.heads, backend)
+        self.cache = new_cache(shape.layers, cache_rows, shape.heads, shape.width // shape.heads, backend)
 
     def select(self, parents: Tensor) -> None:
-        self._cache.select(torch.cat([parents + branch * self._rows for branch in range(branches(self._guidance))]))
+        self.cache.select(torch.cat([parents + branch * self._rows for branch in range(branches(self._guidance))]))
         self._rows = len(parents)
 
-    def reserve(self, steps: int) -> None:
-        self._cache.reserve(steps)
-        self._positions = positions(steps, self._decoder.shape.width).to(self._decoder.embedding)
-
-    def step(self, tokens: Tensor, state_sum: Tensor | None = None) -> Tensor:
-        """Guided fp32 logits [rows, K, V]."""
-        decoder, cache, rows = self._decoder, self._cache, self._rows
-        x = F.embedding(tokens + decoder.offsets, decoder.embedding).sum(-2).view(rows, -1, decoder.shape.width)
-        _, steps, width = x.shape
-        x = (x + self._positions[cache.length : cache.length + steps]).view(-1, width)
-        x = x.repeat(branches(self._guidance), 1)
+    def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """What `draw` needs is the guided fp32 logits [rows, K, V]."""
+        decoder, cache, (rows, steps, _) = self._decoder, self.cache, tokens.shape
+        x = F.embedding(tokens + decoder.offsets, decoder.embedding).sum(-2) + cache.now(self._positions, steps)
+        x = x.flatten(0, 1).repeat(branches(self._guidance), 1)
         # The unconditional rows' cross-attention is exactly zero, so only these rows run it.
-        prompted, latest = x[: rows * steps].view(self._prompts, -1, width), x[steps - 1 :: steps]
-        for layer, (block, attend) in enumerate(zip(decoder.blocks, self._cross, strict=True)):
-            if state_sum is not None and block is decoder.blocks[-1]:
-                state_sum += latest.view(-1, rows, width).transpose(0, 1)
-            x += block.self_out(cache.attend(layer, block.self_qkv(block.self_norm(x)), steps))
-            prompted += attend(block.cross_norm(prompted))
-            x += block.ffn_down(F.gelu(block.ffn_up(block.ffn_norm(x))))
-        cache.length += steps
+        prompted, latest = x[: rows * steps], x[steps - 1 :: steps]
+        for layer, (block, add_prompt) in enumerate(zip(decoder.blocks, self._cross, strict=True)):
+            if block is decoder.blocks[-1]:
+                states = latest.unflatten(0, (-1, rows)).transpose(0, 1).to(torch.float32, copy=True)
+            block.self_out.add_to(x, cache.attend(layer, block.self_qkv(block.self_norm(x)), steps))
+            add_prompt(prompted, block.cross_norm(prompted))
+            block.ffn_down.add_to(x, block.ffn_up.then_gelu(block.ffn_norm(x)))
         x = decoder.norm(latest)
         if len(x) > rows:
             # The heads are linear, so guiding their input halves their work.
             x = torch.lerp(x[rows:], x[:rows], self._guidance)
-        return decoder.heads(x).view(rows, decoder.shape.codebooks, -1).float()
+        return decoder.heads(x).view(rows, decoder.shape.codebooks, -1).float(), states
 
     def draw(self, outlook: Tensor, choose: Choose) -> None:
         choose(outlook, slice(None))

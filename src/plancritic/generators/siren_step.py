@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from plancritic.engine.attention import attend_to_past
 from plancritic.engine.backend import Backend
 from plancritic.engine.cache import new_cache
-from plancritic.engine.cross_attention import CrossAttention, pad_texts
-from plancritic.engine.kernels import Linear
+from plancritic.engine.cross_attention import CrossAttention
+from plancritic.engine.linear import Linear
 from plancritic.generators.siren_network import SirenShape, Trunk, gated, positions
 from plancritic.generators.stepping import Choose, ReadWeight
 
@@ -28,10 +28,10 @@ class _Parts:
     def plain(self, name: str) -> Tensor:
         return self._read(name).to(self._backend.device, torch.float32)
 
-    def linear(self, name: str) -> Linear:
-        return self._backend.linear(self._read(f"{name}.weight"))
+    def linear(self, name: str, rounds: bool = True) -> Linear:
+        return self._backend.linear(self._read(f"{name}.weight"), rounds)
 
-    def norm(self, name: str) -> Linear:
+    def norm(self, name: str) -> Callable[[Tensor], Tensor]:
         weight = self.plain(f"{name}.weight")
         normalise = partial(F.rms_norm, normalized_shape=weight.shape, weight=weight, eps=self._shape.eps)
         return lambda x: normalise(x).to(self._backend.dtype)
@@ -54,8 +54,8 @@ class _Block:
         )
 
     def update(self, x: Tensor, attend: Callable[[Tensor], Tensor]) -> None:
-        x += self._out(attend(self._qkv(self._self_norm(x))))
-        x += self._down(gated(self._up(self._ffn_norm(x))))
+        self._out.add_to(x, attend(self._qkv(self._self_norm(x))))
+        self._down.add_to(x, gated(self._up(self._ffn_norm(x))))
 
 
 class _Expert:
@@ -69,7 +69,7 @@ class _Expert:
         self._depth = [_Block(parts, f"depth.{layer}") for layer in range(shape.depth_layers)]
         self.summary = partial(F.linear, weight=parts.plain("summary.weight"), bias=parts.plain("summary.bias"))
         self.temporal_norm, self._depth_norm = parts.norm("temporal_norm"), parts.norm("depth_norm")
-        self._outputs = [parts.linear(f"heads.{head}") for head in range(2)]
+        self._outputs = [parts.linear(f"heads.{head}", rounds=False) for head in range(2)]
 
     def embed(self, codes: Tensor) -> Tensor:
         """The sum of the embeddings of a frame's first codes, [..., k]."""
@@ -96,8 +96,8 @@ class PackedSiren:
         self.experts = [_Expert(read, shape, backend) for read in reads]
         self.read, self.caches = reads[0], len(reads)
 
-    def stepper(self, texts: Sequence[Tensor], rows: int, guidance: float) -> "SirenState":
-        return SirenState(self, texts, rows)
+    def stepper(self, texts: Sequence[Tensor], rows: int, guidance: float, steps: int) -> "SirenState":
+        return SirenState(self, texts, rows, steps)
 
     def empty_trunk(self, layers: int) -> Trunk:
         return Trunk(replace(self.shape, layers=layers))
@@ -106,41 +106,35 @@ class PackedSiren:
 class SirenState:
     """A `Stepper`. The experts' caches are the layers of one, so that a selection is laid out once."""
 
-    def __init__(self, siren: PackedSiren, texts: Sequence[Tensor], rows: int) -> None:
+    def __init__(self, siren: PackedSiren, texts: Sequence[Tensor], rows: int, steps: int) -> None:
         shape, backend = siren.shape, siren.backend
-        text, mask = pad_texts([states.to(backend.device, backend.dtype) for states in texts])
         means = torch.stack([states.mean(0) for states in texts]).to(backend.device, torch.float32)
+        texts = [states.to(backend.device, backend.dtype) for states in texts]
         self._siren, self._prompts = siren, len(texts)
-        self._cross = [[cross.bind(text, mask) for cross in expert.cross] for expert in siren.experts]
+        self._cross = [[cross.bind(texts) for cross in expert.cross] for expert in siren.experts]
         self._summaries = [expert.summary(means)[:, None] for expert in siren.experts]
+        self._positions = positions(steps, shape.width).to(backend.device)
         layers, head_width = siren.caches * shape.layers, shape.width // shape.heads
-        self._cache = new_cache(layers, len(texts) * rows, shape.heads, head_width, backend)
+        self.cache = new_cache(layers, len(texts) * rows, shape.heads, head_width, backend)
 
     def select(self, parents: Tensor) -> None:
-        self._cache.select(parents)
+        self.cache.select(parents)
 
-    def reserve(self, steps: int) -> None:
-        self._cache.reserve(steps)
-        self._positions = positions(steps, self._siren.shape.width).to(self._siren.backend.device)
-
-    def step(self, tokens: Tensor, state_sum: Tensor | None = None) -> Tensor:
-        """Each expert's temporal state, [rows, experts, width]. `state_sum` takes the first expert's."""
-        shape, cache, states = self._siren.shape, self._cache, []
-        tokens = tokens.view(len(tokens), -1, shape.codebooks)
-        steps = tokens.shape[1]
-        where = self._positions[cache.length : cache.length + steps]
+    def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """What `draw` needs is each expert's temporal state, [rows, experts, width]. The output is the first's."""
+        shape, cache, steps, outlook = self._siren.shape, self.cache, tokens.shape[1], []
+        where = cache.now(self._positions, steps)
         for number, (expert, crosses) in enumerate(zip(self._siren.experts, self._cross, strict=True)):
             x = expert.embed(tokens)
-            by_prompt = x.view(self._prompts, -1, shape.width)
-            for layer, ((cross_norm, block), cross) in enumerate(zip(expert.temporal, crosses, strict=True)):
-                if state_sum is not None and (number, layer) == (0, shape.layers - 1):
-                    state_sum += x[:, -1:]
+            flat = x.view(-1, shape.width)
+            for layer, ((cross_norm, block), add_prompt) in enumerate(zip(expert.temporal, crosses, strict=True)):
+                if (number, layer) == (0, shape.layers - 1):
+                    states = x[:, -1:].clone()
                 x += where
-                by_prompt += cross(cross_norm(by_prompt))
-                block.update(x.flatten(0, 1), partial(cache.attend, number * shape.layers + layer, steps=steps))
-            states.append(expert.temporal_norm(x[:, -1]))
-        cache.length += steps
-        return torch.stack(states, 1).float()
+                add_prompt(flat, cross_norm(flat))
+                block.update(flat, partial(cache.attend, number * shape.layers + layer, steps=steps))
+            outlook.append(expert.temporal_norm(x[:, -1]))
+        return torch.stack(outlook, 1).float(), states
 
     def draw(self, outlook: Tensor, choose: Choose) -> None:
         codes = outlook.new_empty(len(outlook), 0, dtype=torch.long)

@@ -6,6 +6,7 @@ from typing import Protocol
 from torch import Tensor
 
 from plancritic.engine.backend import Backend
+from plancritic.engine.cache import KVCache
 from plancritic.generators.trunk import CausalTrunk, DecoderShape
 
 # Gives a tensor by its name in the family's plain network.
@@ -19,18 +20,16 @@ def branches(guidance: float) -> int:
 
 
 class Stepper(Protocol):
-    """A batch part-way through decoding."""
+    """A batch part-way through decoding. Its caller reserves the cache, and moves it on after each step."""
+
+    cache: KVCache
 
     def select(self, parents: Tensor) -> None: ...
 
-    def reserve(self, steps: int) -> None:
-        """Call before the first step, after `select`, and to go past the last reservation."""
+    def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """After tokens [rows, S, K]: what `draw` needs, and the penultimate fp32 states [rows, branches, width].
 
-    def step(self, tokens: Tensor, state_sum: Tensor | None = None) -> Tensor:
-        """What `draw` needs, [rows, ...], after the previous step's tokens [rows, K].
-
-        The first call may take several steps, [rows, S, K]. The penultimate layer's latest output is added to
-        `state_sum` [rows, branches, width].
+        Only the first call may take more than one step.
         """
 
     def draw(self, outlook: Tensor, choose: Choose) -> None:
@@ -48,7 +47,8 @@ class Packed(Protocol):
     @property
     def shape(self) -> DecoderShape: ...
 
-    def stepper(self, texts: Sequence[Tensor], rows: int, guidance: float) -> Stepper: ...
+    def stepper(self, texts: Sequence[Tensor], rows: int, guidance: float, steps: int) -> Stepper:
+        """With `rows` for each text, for up to so many steps."""
 
     def empty_trunk(self, layers: int) -> CausalTrunk:
         """Its first layers as a plain network, whose weights `read` gives."""

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from plancritic.checkpoint import Checkpoint
+from plancritic.engine.linear import pack_layers
 from plancritic.fingerprint import weights_fingerprint
 from plancritic.rewards.interface import Windows
 from plancritic.text.tokens import tokenise
@@ -31,6 +32,7 @@ class Clap:
         self._window = torch.hann_window(extractor.fft_window_size, device=device)
         self.name, self.sample_rate = checkpoint.name, extractor.sampling_rate
         self.fingerprint = weights_fingerprint(dict(self._model.named_parameters()))
+        pack_layers(self._model.audio_model)
         self.clip_windows = Windows(extractor.max_length_s, extractor.max_length_s)
 
     @torch.inference_mode()

@@ -1,16 +1,15 @@
 """Which of the built-in model's sounds a phrase names, read by MiniLM and a small trained head."""
 
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from plancritic import builtin
-from plancritic.checkpoint import Checkpoint
-from plancritic.text.tokens import tokenise
+from plancritic.text.minilm import MiniLM
+from plancritic.text.tokens import within_limit
 
-TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _WIDTH = 384
 _MOST_TOKENS = 256
 # Chosen on benchmarks/prompts/range.jsonl. A sound needs more evidence beside something foreign.
@@ -37,11 +36,8 @@ class Naming(NamedTuple):
 
 
 @cache
-def load_text_encoder() -> tuple[Any, Any]:
-    checkpoint = Checkpoint(TEXT_ENCODER, "built-in model's text encoder")
-    from transformers import BertConfig, BertModel
-
-    return checkpoint.tokenizer(), checkpoint.module(BertModel, checkpoint.config_as(BertConfig))
+def load_text_encoder() -> MiniLM:
+    return MiniLM()
 
 
 @cache
@@ -54,9 +50,9 @@ def _head() -> NamingHead:
 @lru_cache(maxsize=32_768)
 @torch.inference_mode()
 def name_sounds(phrase: str) -> Naming:
-    tokenizer, encoder = load_text_encoder()
-    ids = tokenise(tokenizer, phrase, _MOST_TOKENS)
-    chances = _head()(encoder(ids).last_hidden_state, torch.ones_like(ids, dtype=torch.bool))[0].sigmoid()
+    encoder = load_text_encoder()
+    ids = within_limit(encoder.ids(phrase), _MOST_TOKENS)
+    chances = _head()(encoder.states(ids), torch.ones_like(ids, dtype=torch.bool))[0].sigmoid()
     known, foreign = chances[:-1], bool(chances[-1] > _FOREIGN)
     if known.max() < (_KNOWN_BESIDE_FOREIGN if foreign else _KNOWN):
         return Naming(torch.zeros_like(known), foreign=True)

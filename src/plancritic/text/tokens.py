@@ -9,8 +9,12 @@ from plancritic.errors import PlancriticError
 
 
 def tokenise(tokenizer: Any, text: str, limit: int) -> Tensor:
-    """Token ids [1, L] of one text, unpadded. A text that is too long is refused, never cut."""
-    ids = tokenizer(text, verbose=False)["input_ids"]
+    """Token ids [1, L] of one text, unpadded, by a tokenizer of transformers."""
+    return within_limit(tokenizer(text, verbose=False)["input_ids"], limit)
+
+
+def within_limit(ids: list[int], limit: int) -> Tensor:
+    """A text that is too long is refused, never cut."""
     if len(ids) > limit:
         raise PlancriticError(f"The prompt is {len(ids)} tokens long, and the text encoder reads {limit}. Shorten it.")
     return torch.tensor([ids])

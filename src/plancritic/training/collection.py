@@ -9,12 +9,13 @@ from plancritic import builtin
 from plancritic.errors import PlancriticError
 from plancritic.files import Name, claim, user_path, write_whole
 from plancritic.generators.find import Model
+from plancritic.layout import CPU_ROWS
 from plancritic.options import DURATION, SEEDS, Options, check_number
 from plancritic.rewards.find import AnyReward
 from plancritic.search.strategies import MOST_ROWS
 from plancritic.terminal import progress_bar, say
 from plancritic.text.prompts import captions_of
-from plancritic.training.collector import CPU_ROWS, Collector, Source
+from plancritic.training.collector import Collector, Source
 from plancritic.training.store import Store
 from plancritic.training.workers import Workers, open_workers
 

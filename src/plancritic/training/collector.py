@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from plancritic import layout
 from plancritic.critics.interface import Job
 from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
@@ -20,11 +21,10 @@ from plancritic.pipeline import load
 from plancritic.rewards.embedding import DEFAULT_CLAP, EmbeddingReward
 from plancritic.rewards.find import AnyReward
 from plancritic.rewards.sums import first_embedding
+from plancritic.search.strategies import plan_search
 from plancritic.training.store import Store
 from plancritic.training.workers import portable
 
-# More rows gain a CPU nothing once the weights are read once for this many.
-CPU_ROWS = 64
 # A machine that takes this long over one prompt is not asked to time a whole batch.
 _SLOW_SECONDS, _MEASURED_PROMPTS = 20, 32
 _UNRELATED_TEXTS = ("a dog barks", "heavy rain falls on a tin roof", "church bells", "an old diesel engine idles")
@@ -115,16 +115,9 @@ def _check_text_tower(reward: EmbeddingReward) -> None:
 
 
 def prompts_at_once(job: Job, per_prompt: int) -> int:
-    """As many as fill the device, with half of its memory left for the codec and the reward."""
-    backend = job.generator.backend
-    needed, free = job.cache_bytes(per_prompt, job.steps), backend.free_bytes()
-    if needed > free:
-        raise PlancriticError(
-            f"{per_prompt} rollouts a prompt need {needed / 1e9:.1f} GB for their cache, and {free / 1e9:.1f} GB "
-            "is free. Use fewer, or a shorter duration."
-        )
-    fitting = free // 2 // max(needed, 1)
-    return max(min(fitting, CPU_ROWS // per_prompt) if backend.device.type == "cpu" else fitting, 1)
+    plan = plan_search(f"best-of:{per_prompt}", job.frames, job.generator.extra_steps)
+    layout.check_memory(job, plan)
+    return layout.prompts_at_once(job, plan)
 
 
 @torch.no_grad()

@@ -1,0 +1,34 @@
+import pytest
+import torch
+from conftest import exact
+
+from plancritic import Options
+from plancritic.critics.listen import ListenCritic
+from plancritic.generators import codecs
+
+
+@pytest.mark.parametrize("family", ["mono", "stereo", "audiogen", "siren"])
+def test_streamed_audio_equals_a_whole_decoding_across_prunes_and_forks(request, family):
+    generator = exact(request.getfixturevalue(family)).generator
+    shape, hop, stream = generator.decoder.shape, round(generator.sample_rate / 50), generator.audio_stream()
+    torch.manual_seed(0)
+    codes = torch.empty(3, shape.codebooks, 0, dtype=torch.long)
+    for frames, since, parents in [(5, 0, [0, 1]), (40, 0, [1, 1, 0]), (0, 3, [2]), (33, 44, [0, 0]), (9, 86, [1])]:
+        codes = torch.cat([codes, torch.randint(shape.codebook_size, (*codes.shape[:2], frames))], 2)
+        whole = generator.decode(codes)
+        assert (stream.audio(codes, since) - whole[..., since * hop :]).abs().max() < 1e-5 * whole.abs().max()
+        stream.select(torch.tensor(parents))
+        codes = codes[parents]
+
+
+def test_listen_decodes_each_frame_about_once_and_scores_as_the_reward_does(monkeypatch, tiny):
+    job, _ = tiny.lay_out(Options(duration=4))
+    job = type(job)(**vars(job) | {"prompts": ["rain"], "seeds": [0]})
+    candidates, critic, upsample, frames = job.start(1), ListenCritic(job), codecs.Encodec._upsample, []
+    monkeypatch.setattr(codecs.Encodec, "_upsample", lambda self, x: frames.append(x.shape[-1]) or upsample(self, x))
+    for step in range(43, 204, 40):
+        candidates.advance(step)
+        value = critic.values(candidates)
+    assert sum(frames) < 1.4 * job.frames
+    whole = tiny.reward.score("rain", tiny.generator.decode(candidates.codes()), 32_000, 4)
+    torch.testing.assert_close(value, whole, atol=2e-3, rtol=0)
