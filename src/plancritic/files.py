@@ -7,7 +7,7 @@ import re
 import secrets
 import shutil
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -21,6 +21,11 @@ _SLUG_CHARACTERS, _NAME_BYTES = 48, 200
 
 def user_path(name: Name) -> Path:
     return Path(os.path.expanduser(name))
+
+
+def listed(names: Name | Iterable[Name] | None) -> list[str]:
+    """One name stands for a list of one."""
+    return [os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names or [])]
 
 
 def slug(text: str) -> str:
@@ -64,9 +69,27 @@ def claim(folder: Path) -> Iterator[None]:
                 draft.unlink()
         yield
     finally:
-        if not was_there and not any(folder.glob("[!.]*")):
+        if not was_there and _is_empty(folder):
             shutil.rmtree(folder, ignore_errors=True)
         lock.release()
+
+
+def check_unused(folder: Path, work: str) -> None:
+    """Refuse to begin such work among other files."""
+    if not _is_empty(folder):
+        raise PlancriticError(f"{folder} is in use, and holds no {work}. Choose an empty or a new folder.")
+
+
+def _is_empty(folder: Path) -> bool:
+    return not any(folder.glob("[!.]*"))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 @contextmanager
@@ -126,9 +149,8 @@ class Format:
     def read(self, path: Path) -> dict[str, Any]:
         """The fields after the header."""
         try:
-            fields = json.loads(path.read_bytes())
-        except OSError as error:
-            raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error
+            with reading(path):
+                fields = json.loads(path.read_bytes())
         except ValueError as error:
             raise PlancriticError(f"Cannot read {path}: it is damaged, or is not JSON.") from error
         if not isinstance(fields, dict) or fields.pop("format", None) != self.name:
@@ -139,3 +161,12 @@ class Format:
             )
         fields.pop("plancritic", None)
         return fields
+
+    @contextmanager
+    def unpacking(self, path: Path) -> Iterator[dict[str, Any]]:
+        """As `read`, for a block in which a missing or misshapen field means that the file is damaged."""
+        fields = self.read(path)
+        try:
+            yield fields
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise PlancriticError(f"Cannot read {path}: it is damaged ({error}).") from error

@@ -8,8 +8,7 @@ from typing import Any
 
 from plancritic import builtin
 from plancritic.critics.folder import CriticConfig
-from plancritic.errors import PlancriticError
-from plancritic.files import Format, Name, claim, user_path, write_whole
+from plancritic.files import Format, Name, check_unused, claim, user_path, write_whole
 from plancritic.fingerprint import fingerprint
 from plancritic.generators.find import Model
 from plancritic.options import DURATION, Options, check_number, check_unchanged
@@ -98,9 +97,8 @@ def fit(
 
 def _earlier_plan(folder: Path, asked: dict[str, Any]) -> dict[str, Any] | None:
     if not (folder / _PLAN).exists():
-        if any(folder.glob("[!.]*")):
-            raise PlancriticError(f"{folder} is in use. Choose an empty or a new folder.")
+        check_unused(folder, "fit")
         return None
-    plan = _FORMAT.read(folder / _PLAN)
-    check_unchanged(f"The fit in {folder}", plan["asked"], asked)
-    return plan
+    with _FORMAT.unpacking(folder / _PLAN) as plan:
+        check_unchanged(f"The fit in {folder}", plan["asked"], asked)
+        return {name: plan[name] for name in ("training", "held_out")}

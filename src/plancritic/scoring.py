@@ -11,7 +11,7 @@ import torch
 from plancritic.audio.files import read_audio
 from plancritic.engine.backend import choose_device
 from plancritic.errors import PlancriticError
-from plancritic.files import Name, user_path
+from plancritic.files import Name, listed, user_path
 from plancritic.options import check_avoided
 from plancritic.rewards.find import AnyReward, find_reward
 from plancritic.rewards.interface import Reward
@@ -44,7 +44,7 @@ def score(  # type: ignore[misc]
     """A `Scored` for one audio file, or a list of them for several."""
     check_prompt(prompt)
     avoid = check_avoided(avoid)
-    paths = [user_path(file) for file in ([audio] if isinstance(audio, str | os.PathLike) else audio)]
+    paths = [user_path(file) for file in listed(audio)]
     if missing := [path for path in paths if not path.exists()]:
         raise PlancriticError(f"There is no file {missing[0]}.")
     loaded = find_reward(reward, True, choose_device(device))()

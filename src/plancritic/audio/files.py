@@ -10,6 +10,7 @@ import soundfile
 
 from plancritic.audio.loudness import CEILING
 from plancritic.errors import PlancriticError
+from plancritic.files import reading
 from plancritic.limits import LONGEST_SECONDS
 
 FORMATS = ("wav", "flac", "ogg", "mp3")
@@ -47,14 +48,12 @@ def read_audio(path: Path, channels: int | None = 1) -> tuple[np.ndarray, int]:
     Of other channels than the file's, each is their mean. None keeps stereo, and makes all else mono.
     """
     try:
-        with path.open("rb") as stream, soundfile.SoundFile(stream) as file:
+        with reading(path), path.open("rb") as stream, soundfile.SoundFile(stream) as file:
             if file.frames > LONGEST_SECONDS * file.samplerate:
                 raise PlancriticError(f"{path} is longer than the limit of {LONGEST_SECONDS} s.")
             samples, rate = file.read(dtype="float32", always_2d=True), file.samplerate
             if _is_cut_short(file, len(samples), stream):
                 raise PlancriticError(f"{path} is cut short, after {len(samples) / rate:.1f} s.")
-    except OSError as error:
-        raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error
     except soundfile.LibsndfileError as error:
         raise PlancriticError(f"Cannot read {path} as audio: {error.error_string}") from error
     if len(samples) < rate // 100 or not np.isfinite(samples).all():

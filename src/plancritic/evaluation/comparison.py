@@ -11,7 +11,7 @@ from plancritic.evaluation.figures import summarise
 from plancritic.evaluation.folder import Evaluation, System, system_key
 from plancritic.evaluation.items import Item
 from plancritic.evaluation.measures import Meters
-from plancritic.files import Format, write_whole
+from plancritic.files import Format, reading, write_whole
 from plancritic.rewards.interface import reward_fingerprint
 from plancritic.rewards.sums import first_embedding
 
@@ -101,7 +101,5 @@ def _measure(
 
 
 def _stamp(path: Path) -> tuple[str, int, int]:
-    try:
+    with reading(path):
         return path.name, (status := path.stat()).st_size, status.st_mtime_ns
-    except OSError as error:
-        raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error

@@ -9,7 +9,7 @@ from typing import Any
 from plancritic.clip import record_path
 from plancritic.errors import PlancriticError
 from plancritic.evaluation.items import Item
-from plancritic.files import Format, write_whole
+from plancritic.files import Format, check_unused, write_whole
 from plancritic.fingerprint import fingerprint
 from plancritic.options import check_unchanged
 
@@ -47,22 +47,18 @@ class Evaluation:
     def read(cls, folder: Path) -> "Evaluation":
         if not (folder / _INDEX).is_file():
             raise PlancriticError(f"{folder} holds no evaluation. Make one with 'plancritic evaluate'.")
-        fields = _FORMAT.read(folder / _INDEX)
-        try:
+        with _FORMAT.unpacking(folder / _INDEX) as fields:
             items = [Item(**item) for item in fields.pop("items")]
             systems = [System(**system) for system in fields.pop("systems")]
             for system in systems:
                 system.left_out, system.files = _by_row(system.left_out), system.files and _by_row(system.files)
             return cls(folder, items=items, systems=systems, **fields)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise PlancriticError(f"Cannot read {folder / _INDEX}: it is damaged ({error}).") from error
 
     @classmethod
     def open(cls, folder: Path, items: Sequence[Item], seed: int) -> "Evaluation":
         """A new one, or the one in the folder if it has these prompts and this seed."""
         if not (folder / _INDEX).exists():
-            if any(folder.glob("[!.]*")):
-                raise PlancriticError(f"{folder} is in use, and holds no evaluation. Choose an empty or a new folder.")
+            check_unused(folder, "evaluation")
             return cls(folder, seed, list(items))
         stored = cls.read(folder)
         earlier, now = (

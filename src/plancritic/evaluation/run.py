@@ -1,6 +1,5 @@
 """`evaluate()`: makes or finds each system's clips, measures them, and writes the report."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,7 @@ from plancritic.evaluation.items import choose_items, count_by_llm
 from plancritic.evaluation.meters import MeterChoice, check_hearings
 from plancritic.evaluation.report import write_report
 from plancritic.evaluation.searches import Maker, make_clips
-from plancritic.files import Name, claim, user_path
+from plancritic.files import Name, claim, listed, user_path
 from plancritic.generators.find import Model
 from plancritic.options import SEEDS, Options, check_number
 from plancritic.pipeline import with_defaults
@@ -68,7 +67,7 @@ def evaluate(
     A rerun goes on, and whatever else has been run into `output` stays in its report.
     """
     first = None if first is None else check_number("first", first, int, 1, 10**7)
-    every_item, critics = choose_items(captions_of(prompts, column)), _listed(critic)
+    every_item, critics = choose_items(captions_of(prompts, column)), listed(critic)
     for item in (items := every_item[:first]):
         check_prompt(item.prompt)
     if reward == "none":
@@ -78,12 +77,12 @@ def evaluate(
     with claim(folder := user_path(output)):
         evaluation = Evaluation.open(folder, items, check_number("seed", seed, int, 0, SEEDS - 1))
         model, reward = portable(*with_defaults(model, reward, next(filter(find_trained, critics), None)))
-        for_builtin, named = model == builtin.NAME, [*_listed(search)] or [*_DEFAULT_SEARCHES] * (not audio)
+        for_builtin, named = model == builtin.NAME, listed(search) or [*_DEFAULT_SEARCHES] * (not audio)
         choice = MeterChoice(reward, judge, reference, vggish, cnn14, duration).over(evaluation.meters, bool(named))
         options = Options(budget=budget, select=select, duration=choice.duration)
         options = replace(options, temperature=temperature, top_k=top_k, top_p=top_p, guidance=guidance)
         runs = [(number, replace(options, search=name)) for name in named for number in range(len(critics) or 1)]
-        asked_for = [evaluation.add_audio(path, *find_files(path)) for path in map(user_path, _listed(audio))]
+        asked_for = [evaluation.add_audio(path, *find_files(path)) for path in map(user_path, listed(audio))]
         references, left_out = find_files(user_path(choice.reference)) if choice.reference else ({}, {})
         left_out |= check_hearings(hearings := choice.hearings(for_builtin, chosen_device), evaluation)
         choice = replace(choice, reward=choice.reward or hearings[0].reward.name)
@@ -105,7 +104,3 @@ def evaluate(
     if faults := results["left_out"]:
         say(f"Left out {len(faults)} of {len(items)} prompts, which the report names. The first: {faults[0]['why']}")
     return results
-
-
-def _listed(names: Name | Iterable[Name] | None) -> list[str]:
-    return [os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names or [])]

@@ -17,7 +17,7 @@ from plancritic.errors import PlancriticError
 from plancritic.evaluation.audio_folders import require_files
 from plancritic.evaluation.items import choose_items
 from plancritic.extras import import_extra
-from plancritic.files import Format, Name, claim, user_path, write_whole
+from plancritic.files import Format, Name, check_unused, claim, user_path, write_whole
 from plancritic.fingerprint import fingerprint
 from plancritic.generators.find import Model
 from plancritic.generators.interface import POOLED_STEPS
@@ -34,6 +34,7 @@ from plancritic.text.prompts import read_captions
 from plancritic.training import synthesis
 from plancritic.training.chat import Chat
 from plancritic.training.grammar import Grammar
+from plancritic.training.screening import usable_prompts
 
 _RESULTS, _SETTINGS = Format("plancritic-probe", 1), Format("plancritic-probe-settings", 1)
 _FEWEST_CLIPS = 20
@@ -97,13 +98,14 @@ def probe(
     with claim(folder := user_path(output)):
         _check_folder(folder, sizes | identity | asdict(setup.sampling) | {"duration": setup.duration})
         part = partial(_part, folder, progress)
-        counted = part("counts", partial(sampler.sample, _usable(prompts, pipeline.refusals), seed, True))
-        captions = {name: _usable(own, pipeline.refusals) for name, own in by_object.items()}
+        usable = partial(usable_prompts, refuse=pipeline.refusals, least_share=0.5)
+        prompts, captions = usable(prompts), {name: usable(own) for name, own in by_object.items()}
+        counted = part("counts", partial(sampler.sample, prompts, seed, True))
         objects = part(
             "objects", partial(sampler.sample, [text for own in captions.values() for text in own], seed, False)
         )
         objects["label"] = np.repeat(np.arange(len(captions)), list(map(len, captions.values())))
-        few = _usable(prompts, pipeline.refusals)[: prefixes // PREFIXES_A_PROMPT]
+        few = prompts[: prefixes // PREFIXES_A_PROMPT]
         complete = partial(complete_prefixes, job, CosineReward(listener.scorer), few, seed)
         spreads = {steps: part(f"prefix-{steps}", partial(complete, steps, completions)) for steps in lengths}
         sets = [counted]
@@ -137,13 +139,6 @@ def _checked_sizes(
     return sizes
 
 
-def _usable(prompts: list[str], refusals: Callable[[list[str]], dict[int, str]]) -> list[str]:
-    refused = refusals(prompts)
-    if len(refused) > len(prompts) / 2:
-        raise PlancriticError(f"Most of the probe's prompts cannot be used. {next(iter(refused.values()))}")
-    return [prompt for index, prompt in enumerate(prompts) if index not in refused]
-
-
 def _recordings(folder: Name | None, captions: Name | None, skip_missing: bool) -> list[tuple[str, Path]]:
     if folder is None and captions is None:
         return []
@@ -159,8 +154,8 @@ def _recordings(folder: Name | None, captions: Name | None, skip_missing: bool) 
 def _check_folder(folder: Path, settings: dict[str, Any]) -> None:
     if (path := folder / "settings.json").exists():
         check_unchanged(f"The probe in {folder}", _SETTINGS.read(path), settings)
-    elif any(folder.glob("[!.]*")):
-        raise PlancriticError(f"{folder} is in use, and holds no probe. Choose an empty or a new folder.")
+    else:
+        check_unused(folder, "probe")
     write_whole({path: _SETTINGS.encode(settings)})
 
 

@@ -48,13 +48,12 @@ class VoteStore:
         with self._open() as database:
             database.execute("insert into votes values (?, ?, ?, ?, ?, ?, datetime()) on conflict do nothing", vote)
 
-    def read(self, listener: str | None = None) -> list[Vote]:
+    def read(self) -> list[Vote]:
         if not self._path.exists():
             return []
         columns = 'listener, row, left_system, right_system, follows, "natural"'
         with self._open() as database:
-            rows = database.execute(f"select {columns} from votes where listener = coalesce(?, listener)", [listener])
-            return [Vote(*row) for row in rows]
+            return [Vote(*row) for row in database.execute(f"select {columns} from votes")]
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:

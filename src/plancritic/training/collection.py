@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from plancritic import builtin
-from plancritic.errors import PlancriticError
 from plancritic.files import Name, claim, user_path, write_whole
 from plancritic.generators.find import Model
 from plancritic.options import DURATION, SEEDS, Options, check_number
 from plancritic.rewards.find import AnyReward
 from plancritic.search.strategies import MOST_ROWS
-from plancritic.terminal import progress_bar, say
+from plancritic.terminal import progress_bar
 from plancritic.text.prompts import captions_of
 from plancritic.training.collector import CPU_ROWS, Collector, Source
+from plancritic.training.screening import usable_prompts
 from plancritic.training.store import Store
 from plancritic.training.workers import Workers, open_workers
 
@@ -51,24 +51,13 @@ def rollouts(
     source = Source.of(model, reward, device, precision, options)
     folder = user_path(output)
     with claim(folder), open_collector(source, ray, workers) as collector:
-        fill_store(folder, collector, usable_prompts(collector, texts), per_prompt, seed, progress, shard_size)
+        usable = usable_prompts(texts, partial(collector.once, "refusals"))
+        fill_store(folder, collector, usable, per_prompt, seed, progress, shard_size)
     return folder
 
 
 def open_collector(source: Source, ray: str | None, workers: int | None) -> AbstractContextManager[Workers]:
     return open_workers(partial(Collector, source), source.device, ray, workers)
-
-
-def usable_prompts(collector: Workers, prompts: Sequence[str]) -> list[str]:
-    """Those that the model and the reward accept. Real captions often ask for more than a small model knows."""
-    refusals = collector.once("refusals", prompts)
-    usable = [prompt for index, prompt in enumerate(prompts) if index not in refusals]
-    first = next(iter(refusals.values()), "")
-    if not usable:
-        raise PlancriticError(f"None of the prompts can be used. {first}")
-    if refusals:
-        say(f"Left out {len(refusals)} of {len(prompts)} prompts. The first: {first}")
-    return usable
 
 
 def fill_store(

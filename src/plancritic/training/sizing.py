@@ -3,14 +3,15 @@
 import random
 import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from plancritic.errors import PlancriticError
 from plancritic.text.columns import Caption
 from plancritic.training import synthesis
-from plancritic.training.collection import usable_prompts
 from plancritic.training.holdout import distinct, hold_out
+from plancritic.training.screening import usable_prompts
 from plancritic.training.workers import Workers
 
 ROLLOUTS, TRAINING, TRIAL = 0.6, 0.2, 0.2  # shares of the time
@@ -34,7 +35,7 @@ def size_fit(request: Request, collector: Workers, folder: Path) -> tuple[list[s
 
     def usable(count: int) -> list[Caption]:
         captions = request.captions or _written(request, count)
-        accepted = set(usable_prompts(collector, [caption.prompt for caption in captions]))
+        accepted = set(usable_prompts([caption.prompt for caption in captions], partial(collector.once, "refusals")))
         return distinct(caption for caption in captions if caption.prompt in accepted)
 
     captions, total = usable(64), 3600 * request.hours

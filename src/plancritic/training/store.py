@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
-from plancritic.files import Format, write_whole
+from plancritic.files import Format, check_unused, write_whole
 from plancritic.fingerprint import fingerprint
 from plancritic.options import SEEDS
 from plancritic.text.columns import Caption
@@ -49,11 +49,8 @@ class Store:
     def __init__(self, folder: Path) -> None:
         if not (folder / _MANIFEST).is_file():
             raise PlancriticError(f"{folder} holds no rollouts. Make some with 'plancritic rollouts'.")
-        fields = _FORMAT.read(folder / _MANIFEST)
-        try:
+        with _FORMAT.unpacking(folder / _MANIFEST) as fields:
             self.manifest = Manifest(Setup.from_fields(fields.pop("setup")), **fields)
-        except (AttributeError, KeyError, TypeError) as error:
-            raise PlancriticError(f"Cannot read {folder / _MANIFEST}: it is damaged ({error}).") from error
         self.folder = folder
 
     @classmethod
@@ -76,8 +73,8 @@ class Store:
                     "Repeat their settings, or choose another folder."
                 )
             manifest = replace(stored, setup=setup)  # The model may have moved.
-        elif any(folder.glob("[!.]*")):
-            raise PlancriticError(f"{folder} is in use, and holds no rollouts. Choose an empty or a new folder.")
+        else:
+            check_unused(folder, "rollouts")
         write_whole({folder / _MANIFEST: _FORMAT.encode(asdict(manifest)), folder / _PROMPTS: content})
         return cls(folder)
 

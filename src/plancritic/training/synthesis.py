@@ -13,7 +13,7 @@ from typing import Any
 
 from plancritic import builtin
 from plancritic.errors import PlancriticError
-from plancritic.files import Name, check_writable, user_path, write_whole
+from plancritic.files import Name, check_writable, listed, user_path, write_whole
 from plancritic.fingerprint import prompt_key
 from plancritic.options import SEEDS, check_number
 from plancritic.terminal import progress_bar, say
@@ -61,8 +61,8 @@ def prompts(
     if not llm and (llm_model or seed_phrases):
         raise PlancriticError("--llm-model and --seed-phrases need --llm, the address of the server.")
     rng, quotas, paths = random.Random(seed), _quotas(count, events), _output_paths(output)
-    barred = [caption for path in _listed(exclude) for caption in _read_excluded(path, column)]
-    real = [caption for path in _listed(captions) for caption in read_captions(path, column)]
+    barred = [caption for path in listed(exclude) for caption in _read_excluded(path, column)]
+    real = [caption for path in listed(captions) for caption in read_captions(path, column)]
     taken = {prompt_key(caption.prompt) for caption in barred}
     # A caption that is kept out takes the other captions of its clip with it.
     clips = {caption.clip for caption in barred + real if prompt_key(caption.prompt) in taken} - {None}
@@ -102,10 +102,6 @@ def _read_excluded(path: Name, column: str | None) -> list[Caption]:
     with suppress(PlancriticError):
         return read_captions(path, column)
     return read_captions(path)
-
-
-def _listed(paths: Name | Iterable[Name]) -> list[Name]:
-    return list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
 
 
 def _output_paths(output: Name | None) -> list[Path]:
