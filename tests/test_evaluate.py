@@ -19,6 +19,7 @@ from plancritic.evaluation import comparison, searches
 from plancritic.evaluation.audio_folders import match_files
 from plancritic.evaluation.figures import mean_figure
 from plancritic.evaluation.items import choose_items
+from plancritic.rewards.clap import Clap
 from plancritic.text.prompts import read_captions
 
 SCENES = {"aaaaaaaaaaa": "a dog barks, then rain falls", "-bbbbbbbbbb": "church bells, then a cat meows"}
@@ -108,6 +109,13 @@ def test_prompts_that_the_critic_has_seen_and_a_judge_that_the_search_has_are_re
         plancritic.evaluate(["a horse", PROMPTS[3].upper()], tmp_path / "a", **asked)
     with pytest.raises(PlancriticError, match="no second opinion"):
         plancritic.evaluate(["a horse"], tmp_path / "a", judge=f"events:{clap}", **asked)
+
+
+def test_the_reward_is_loaded_once_and_remembered_by_name(evaluating, clap, tmp_path, monkeypatch, unreported):
+    loads, load = [], Clap.__init__
+    monkeypatch.setattr(Clap, "__init__", lambda *call: loads.append(call) or load(*call))
+    plancritic.evaluate(["rain"], tmp_path, search="best-of:2", **evaluating)
+    assert (len(loads), json.loads((tmp_path / "evaluation.json").read_text())["meters"]["reward"]) == (1, str(clap))
 
 
 def test_ray_makes_the_same_clips(evaluated, evaluating, tmp_path, unreported):

@@ -51,6 +51,7 @@ class MeterChoice:
         return kept | {"duration": float(self.duration or DURATION)}
 
     def hearings(self, for_builtin: bool, device: torch.device) -> list[Hearing]:
+        """The reward's, and the judge's if there is one. One that is already loaded is used as it is."""
         load_reward = find_reward(self.reward, for_builtin, device)
         judges = [Hearing(find_reward(self.judge, for_builtin, device)(), "judge ")] if self.judge else []
         return [Hearing(load_reward()), *judges]

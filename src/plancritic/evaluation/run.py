@@ -85,13 +85,13 @@ def evaluate(
         asked_for = [evaluation.add_audio(path, *find_files(path)) for path in map(user_path, listed(audio))]
         references, left_out = find_files(user_path(choice.reference)) if choice.reference else ({}, {})
         left_out |= check_hearings(hearings := choice.hearings(for_builtin, chosen_device), evaluation)
-        choice = replace(choice, reward=choice.reward or hearings[0].reward.name)
-        del hearings  # Held meanwhile, they would count towards each search's memory.
+        evaluation.meters = replace(choice, reward=choice.reward or hearings[0].reward.name).stored()
+        choice = replace(choice, reward=hearings[0].reward)
+        del hearings  # A judge that was held meanwhile would count towards each search's memory.
         if chat and evaluation.event_counter != chat.model:
             evaluation.items, evaluation.event_counter = count_by_llm(items, chat), chat.model
-        evaluation.meters = choice.stored()
         if runs:
-            make = partial(Maker, model, reward, critics or [None], str(device), precision)
+            make = partial(Maker, model, reward if ray else choice.reward, critics or [None], str(device), precision)
             with open_workers(make, str(device), ray, workers) as makers, progress_bar(progress) as show:
                 asked_for += make_clips(evaluation, makers, runs, baseline, show)
             del makers
