@@ -1,5 +1,6 @@
 import json
 import random
+import signal
 import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -132,6 +133,26 @@ def test_captions_are_kept_when_the_llm_fails_part_way(llm, capsys):
     llm.script, llm.then = [(200, reply("A dog barks."))] * 4, lambda _: (403, "{}")
     assert plancritic.prompts(llm=llm.url, count=5, events=[1], held_out=0).training == ["A dog barks."]
     assert "so far are kept" in capsys.readouterr().err
+
+
+def test_ctrl_c_saves_the_captions_so_far_without_waiting_for_a_reply(llm, command, tmp_path):
+    pressed, over = threading.Lock(), threading.Event()
+
+    def hang(_):
+        if pressed.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        over.wait()
+        return 200, reply("")
+
+    llm.script, llm.then = [(200, reply("A dog barks."))] * 4, hang
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    try:
+        status, _, err = command("prompts", "-o", "p.jsonl", "--llm", llm.url, "--count", 5, "--events", 1)
+    finally:
+        over.set()
+        signal.signal(signal.SIGINT, usual)
+    assert (status, "so far are saved" in err) == (130, True)
+    assert plancritic.read_prompts(tmp_path / "p.jsonl") == ["A dog barks."]
 
 
 def test_a_reply_is_kept_short_unless_the_llm_needs_room_to_think(llm):

@@ -1,12 +1,11 @@
 """The prompts of an evaluation: one caption a clip, each with its number of events."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from plancritic.text.columns import Caption
 from plancritic.text.events import split_events
-from plancritic.training.chat import REQUESTS_AT_ONCE, Chat
+from plancritic.training.chat import Chat, ask_all
 
 MOST_EVENTS = 5  # The last group holds this many or more.
 _COUNTING = [
@@ -46,8 +45,4 @@ def count_by_llm(items: Sequence[Item], chat: Chat) -> list[Item]:
         count = chat.ask_count([*_COUNTING, {"role": "user", "content": item.prompt}], f'"{item.prompt}"')
         return replace(item, events=max(count, 1))
 
-    pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
-    try:
-        return list(pool.map(counted, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return list(ask_all(counted, items))

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -82,6 +84,15 @@ class Chat:
         except self._openai.APIConnectionError:
             problem = "cannot be reached"
         raise PlancriticError(f"The LLM at {self._host} {problem}.")
+
+
+def ask_all(ask: Callable[[Any], Reply], questions: Iterable[Any]) -> Iterator[Reply]:
+    """The replies in order, a few at a time. Ctrl-C does not wait for those that are under way."""
+    pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+    try:
+        yield from pool.map(ask, questions)
+    finally:
+        pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
 
 
 def _host(url: str) -> str:

@@ -4,12 +4,11 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from plancritic.errors import PlancriticError
 from plancritic.terminal import say
 from plancritic.text.events import split_events
-from plancritic.training.chat import REQUESTS_AT_ONCE, Chat
+from plancritic.training.chat import REQUESTS_AT_ONCE, Chat, ask_all
 from plancritic.training.grammar import Grammar
 
 _SCENES_A_REQUEST = 5
@@ -37,9 +36,8 @@ class CaptionWriter:
         if not self._by_events[events] and not self._has_failed:
             requests = [self._messages(events) for _ in range(REQUESTS_AT_ONCE)]
             try:
-                with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-                    for reply in pool.map(self._chat.ask, requests):
-                        self._keep(reply)
+                for reply in ask_all(self._chat.ask, requests):
+                    self._keep(reply)
             except PlancriticError as error:
                 if not self._has_worked:
                     raise

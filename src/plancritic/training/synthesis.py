@@ -72,6 +72,7 @@ def prompts(
     taken |= {prompt_key(caption.prompt) for caption in real}
     # Each with the fields that its lines get.
     sources: list[tuple[dict[str, object], list[Caption]]] = [({"source": "captions"}, real)]
+    interrupt = None
     if count:
         words = Grammar(grammar or _grammar_for(str(model)))
         write: Callable[[int], str | None] = partial(words.caption, rng=rng)
@@ -81,8 +82,14 @@ def prompts(
 
             phrases = read_prompts(seed_phrases) if seed_phrases else None
             write, patience = CaptionWriter(llm, llm_model, words, phrases, rng).caption, _LLM_PATIENCE
-        with progress_bar(progress, "Writing") as show:
-            written = _synthesise(write, quotas, patience, taken, show)
+        written: dict[int, list[Caption]] = {number: [] for number, quota in enumerate(quotas, 1) if quota}
+        try:
+            with progress_bar(progress, "Writing") as show:
+                _synthesise(written, write, quotas, patience, taken, show)
+        except KeyboardInterrupt as caught:
+            if not (llm and paths and any(written.values())):
+                raise
+            interrupt = caught  # An LLM's captions have cost time or money, so they are saved first.
         sources += [({"source": "llm" if llm else "grammar", "event_count": n}, part) for n, part in written.items()]
     sets: tuple[list[dict[str, Any]], ...] = ([], [])
     for fields, part in sources:
@@ -94,6 +101,9 @@ def prompts(
     for lines in sets:
         rng.shuffle(lines)
     write_whole({path: b"".join(map(_line, lines)) for path, lines in zip(paths, sets, strict=False) if lines})
+    if interrupt:
+        say(f"Stopped. The {sum(map(len, sets))} prompts so far are saved in {paths[0]} and beside it.")
+        raise interrupt
     return PromptSets(*([line["prompt"] for line in lines] for lines in sets))
 
 
@@ -136,14 +146,14 @@ def _grammar_for(model: str) -> str:
 
 
 def _synthesise(
+    written: dict[int, list[Caption]],
     write: Callable[[int], str | None],
     quotas: Sequence[int],
     patience: int,
     taken: set[int],
     show: Callable[[float], None],
-) -> dict[int, list[Caption]]:
-    """Captions by event count. The counts take turns, and where one runs out, the others make up the number."""
-    written: dict[int, list[Caption]] = {events: [] for events, quota in enumerate(quotas, 1) if quota}
+) -> None:
+    """Fill `written`, by event count. The counts take turns, and where one runs out, the others make up the number."""
     misses, done = dict.fromkeys(written, 0), 0
     while done < sum(quotas) and misses:
         events = min(misses, key=lambda events: len(written[events]) / quotas[events - 1])
@@ -156,7 +166,6 @@ def _synthesise(
         elif misses[events] == patience:
             del misses[events]
             say(f"Found only {len(written[events])} different captions with {events} event{'s' * (events > 1)}.")
-    return written
 
 
 def _line(fields: dict[str, Any]) -> bytes:
