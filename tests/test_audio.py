@@ -41,6 +41,55 @@ def test_no_format_clips(file_format, peak):
     assert np.corrcoef(decoded, harsh)[0, 1] > 0.5
 
 
+@pytest.mark.parametrize("file_format", FORMATS)
+def test_silence_stays_silence_and_samples_that_are_not_numbers_are_refused(file_format):
+    assert np.abs(soundfile.read(io.BytesIO(encode(NOISE * 0, 16000, file_format)))[0]).max() < 1e-9
+    for fault in (np.nan, np.inf):
+        with pytest.raises(PlancriticError, match="not numbers"):
+            encode(np.append(NOISE, fault), 16000, file_format)
+
+
+def test_loud_samples_that_are_not_normalised_are_saved_with_one_gain():
+    saved, _ = soundfile.read(io.BytesIO(encode(np.float32([0.5, 1.25, 1.75]), 16000, "wav")))
+    np.testing.assert_allclose(saved, np.array([0.5, 1.25, 1.75]) * CEILING / 1.75, atol=1e-4)
+
+
+def tone(rate):
+    return 0.5 * np.sin(2 * np.pi * 440 * np.arange(rate // 2) / rate)
+
+
+def pitch(samples, rate):
+    return np.abs(np.fft.rfft(samples[:, 0])).argmax() * rate / len(samples)
+
+
+@pytest.mark.parametrize(
+    ("file_format", "subtype"),
+    [
+        # A raw file has no header, and SD2 keeps its own in a second file.
+        *((name, None) for name in sorted(soundfile.available_formats().keys() - {"RAW", "SD2"})),
+        *(("WAV", subtype) for subtype in ("PCM_U8", "PCM_24", "DOUBLE", "ULAW", "IMA_ADPCM", "GSM610", "G721_32")),
+        ("OGG", "OPUS"),
+    ],
+)
+def test_every_format_is_read(tmp_path, file_format, subtype):
+    rate = 44100 if file_format == "XI" else 8000  # XI knows no other.
+    soundfile.write(path := tmp_path / f"a.{file_format}", tone(rate), rate, subtype)
+    assert pitch(*read_audio(path)) == pytest.approx(440, abs=3)
+
+
+@pytest.mark.parametrize(("rate", "channels"), [(4000, 1), (22051, 2), (384_000, 6)])
+def test_any_rate_and_channel_count_is_read(tmp_path, rate, channels):
+    soundfile.write(tmp_path / "a.wav", tone(rate)[:, None] * np.eye(channels)[-1], rate, "FLOAT")
+    samples, found = read_audio(tmp_path / "a.wav")
+    np.testing.assert_allclose(samples[:, 0], tone(found) / channels, atol=1e-6)
+
+
+def test_a_file_with_no_header_gets_a_message(tmp_path):
+    (tmp_path / "a.RAW").write_bytes(NOISE.tobytes())
+    with pytest.raises(PlancriticError, match="does not state its rate"):
+        read_audio(tmp_path / "a.RAW")
+
+
 def test_a_spectrogram_survives_inversion():
     mel, time = MelSpectrogram(), torch.arange(32000) / 16000
     power = mel((0.3 * torch.sin(3000 * time * (1 + time)) + 0.02 * torch.from_numpy(NOISE) * (time > 1))[None])

@@ -31,7 +31,8 @@ def check_format(file_format: str, sample_rate: int | None) -> None:
 def encode(audio: np.ndarray, sample_rate: int, file_format: str) -> bytes:
     """A file's bytes, turned down by one gain if they would clip, as lossy formats overshoot."""
     check_format(file_format, sample_rate)
-    peak = float(np.abs(audio).max())
+    if not np.isfinite(peak := float(np.abs(audio).max())):
+        raise PlancriticError("The clip has samples that are not numbers, so it cannot be saved.")
     while True:
         audio = audio * (CEILING / peak) if peak > 1 else audio
         buffer, channels = io.BytesIO(), audio.size // len(audio)
@@ -47,11 +48,14 @@ def read_audio(path: Path, channels: int | None = 1) -> tuple[np.ndarray, int]:
 
     Of other channels than the file's, each is their mean. None keeps stereo, and makes all else mono.
     """
+    if path.suffix.lower() == ".raw":
+        raise PlancriticError(f"Cannot read {path} as audio: a raw file does not state its rate. Save it as wav.")
     try:
         with reading(path), path.open("rb") as stream, soundfile.SoundFile(stream) as file:
             if file.frames > LONGEST_SECONDS * file.samplerate:
                 raise PlancriticError(f"{path} is longer than the limit of {LONGEST_SECONDS} s.")
-            samples, rate = file.read(dtype="float32", always_2d=True), file.samplerate
+            # An encoding that cannot seek, such as GSM, must be told how much to read.
+            samples, rate = file.read(file.frames, "float32", always_2d=True), file.samplerate
             if _is_cut_short(file, len(samples), stream):
                 raise PlancriticError(f"{path} is cut short, after {len(samples) / rate:.1f} s.")
     except soundfile.LibsndfileError as error:
