@@ -13,6 +13,7 @@ import numpy as np
 from plancritic.audio.files import encode
 from plancritic.errors import PlancriticError
 from plancritic.files import Format, Name, numbered, user_path, write_whole, writing
+from plancritic.limits import MOST_FILE_BYTES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from plancritic.rewards.timeline import HeardEvent
     from plancritic.search.loop import Cut
 
-RECORD = Format("plancritic-clip", 1)
+RECORD = Format("plancritic-clip", 1, MOST_FILE_BYTES)
 
 
 @dataclass(frozen=True, eq=False)

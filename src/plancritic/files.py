@@ -135,8 +135,8 @@ class NewerFormat(PlancriticError):
 class Format:
     """A JSON object that starts with its format's name and version."""
 
-    def __init__(self, name: str, version: int) -> None:
-        self.name, self.version = name, version
+    def __init__(self, name: str, version: int, most_bytes: int | None = None) -> None:
+        self.name, self.version, self._most_bytes = name, version, most_bytes
 
     def encode(self, fields: Mapping[str, Any]) -> bytes:
         """One field a line, which keeps long lists of numbers short."""
@@ -150,8 +150,12 @@ class Format:
         """The fields after the header."""
         try:
             with reading(path):
+                if self._most_bytes and path.stat().st_size > self._most_bytes:
+                    raise PlancriticError(
+                        f"Cannot read {path}: it is over the limit of {self._most_bytes // 10**6} MB."
+                    )
                 fields = json.loads(path.read_bytes())
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise PlancriticError(f"Cannot read {path}: it is damaged, or is not JSON.") from error
         if not isinstance(fields, dict) or fields.pop("format", None) != self.name:
             raise PlancriticError(f"Cannot read {path}: its format is not {self.name}.")

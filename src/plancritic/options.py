@@ -1,12 +1,11 @@
 """The options of `generate`, checked before anything heavy is loaded."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from plancritic.errors import PlancriticError
+from plancritic.errors import PlancriticError, naming
 from plancritic.limits import LONGEST_SECONDS, SHORTEST_SECONDS
 from plancritic.search.strategies import check_search
 from plancritic.text.prompts import check_prompt
@@ -69,20 +68,19 @@ def check_avoided(avoid: str | Sequence[str] | None) -> tuple[str, ...]:
     texts = (avoid,) if isinstance(avoid, str) else tuple(avoid or ())
     if len(texts) > _MOST_AVOIDED:
         raise PlancriticError(f"avoid takes up to {_MOST_AVOIDED} texts, not {len(texts)}.")
-    try:
+    with naming("avoid"):
         for text in texts:
             check_prompt(text)
-    except PlancriticError as error:
-        raise PlancriticError(f"avoid: {error}") from None
     return texts
 
 
 def check_number(name: str, value: Any, kind: type[Number], least: float, most: float) -> Number:
     """The value as Python's own type: NumPy's numbers would not go into a record."""
     is_number = isinstance(value, Integral if kind is int else Real)
-    if not (is_number and least <= value <= most and math.isfinite(value)):
-        limits = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
-        raise PlancriticError(f"{name} must be a {'whole ' * (kind is int)}number {limits}, not {value!r}.")
+    if not (is_number and least <= value <= most):
+        raise PlancriticError(
+            f"{name} must be a {'whole ' * (kind is int)}number from {least} to {most}, not {value!r}."
+        )
     return kind(value)
 
 

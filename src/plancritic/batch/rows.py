@@ -1,11 +1,9 @@
 """A prompt file's rows, each with the settings of its own."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from plancritic.errors import PlancriticError
+from plancritic.errors import PlancriticError, naming
 from plancritic.files import Name
 from plancritic.options import SEEDS, Options
 from plancritic.text.columns import Caption
@@ -27,18 +25,10 @@ class Row:
     options: Options  # with the seed of its first take, if any is asked for
 
 
-@contextmanager
-def naming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except PlancriticError as error:
-        raise PlancriticError(f"{place}: {error}") from None
-
-
 def read_rows(file: Name, column: str | None, options: Options) -> list[Row]:
     """A row's own cell wins over the option of that name."""
     rows, clips = [], 0
-    for number, caption in enumerate(read_captions(file, column), 1):
+    for number, caption in enumerate(read_captions(file, column, first=MOST_CLIPS + 1), 1):
         with naming(place := f"{file}, {caption.place}"):
             check_prompt(caption.prompt)
             cells, seed = _cells(caption), None if options.seed is None else (options.seed + clips) % SEEDS

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from plancritic.errors import naming
 from plancritic.text.columns import Caption
 from plancritic.text.events import split_events
+from plancritic.text.prompts import check_prompt
 from plancritic.training.chat import Chat, ask_all
 
 MOST_EVENTS = 5  # The last group holds this many or more.
@@ -22,7 +24,7 @@ class Item:
     row: int  # its place among the file's prompts, from 1
     clip: str | None
     prompt: str
-    events: int
+    events: int = 0  # until they are counted
 
     @property
     def label(self) -> str:
@@ -34,10 +36,17 @@ def choose_items(captions: Sequence[Caption]) -> list[Item]:
     chosen: dict[str | int, tuple[int, Caption]] = {}
     for row, caption in enumerate(captions, 1):
         chosen.setdefault(caption.clip or row, (row, caption))
-    return [
-        Item(row, caption.own_id, caption.prompt, max(len(split_events(caption.prompt)), 1))
-        for row, caption in chosen.values()
-    ]
+    return [Item(row, caption.own_id, caption.prompt) for row, caption in chosen.values()]
+
+
+def check_items(items: Sequence[Item]) -> None:
+    for item in items:
+        with naming(f"Prompt {item.row}"):
+            check_prompt(item.prompt)
+
+
+def count_by_splitter(items: Sequence[Item]) -> list[Item]:
+    return [replace(item, events=max(len(split_events(item.prompt)), 1)) for item in items]
 
 
 def count_by_llm(items: Sequence[Item], chat: Chat) -> list[Item]:

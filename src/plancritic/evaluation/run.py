@@ -12,7 +12,7 @@ from plancritic.errors import PlancriticError
 from plancritic.evaluation.audio_folders import require_files
 from plancritic.evaluation.comparison import compare
 from plancritic.evaluation.folder import Evaluation
-from plancritic.evaluation.items import choose_items, count_by_llm
+from plancritic.evaluation.items import check_items, choose_items, count_by_llm, count_by_splitter
 from plancritic.evaluation.meters import MeterChoice, check_hearings
 from plancritic.evaluation.report import write_report
 from plancritic.evaluation.searches import Maker, make_clips
@@ -22,7 +22,7 @@ from plancritic.options import SEEDS, Options, check_number
 from plancritic.pipeline import with_defaults
 from plancritic.rewards.find import AnyReward
 from plancritic.terminal import progress_bar, say
-from plancritic.text.prompts import captions_of, check_prompt
+from plancritic.text.prompts import captions_of
 from plancritic.training.chat import Chat
 from plancritic.training.workers import open_workers, portable
 
@@ -68,8 +68,8 @@ def evaluate(
     """
     first = None if first is None else check_number("first", first, int, 1, 10**7)
     every_item, critics = choose_items(captions_of(prompts, column)), listed(critic)
-    for item in (items := every_item[:first]):
-        check_prompt(item.prompt)
+    check_items(every_item[:first])
+    items = count_by_splitter(every_item[:first])
     if reward == "none":
         raise PlancriticError("An evaluation needs a reward, to score the clips by.")
     find_files = partial(require_files, items=every_item, first=first, skip_missing=skip_missing)

@@ -15,7 +15,7 @@ from plancritic import builtin
 from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
 from plancritic.evaluation.audio_folders import require_files
-from plancritic.evaluation.items import choose_items
+from plancritic.evaluation.items import check_items, choose_items
 from plancritic.extras import import_extra
 from plancritic.files import Format, Name, check_unused, claim, user_path, write_whole
 from plancritic.fingerprint import fingerprint
@@ -144,7 +144,7 @@ def _recordings(folder: Name | None, captions: Name | None, skip_missing: bool) 
         return []
     if folder is None or captions is None:
         raise PlancriticError("--real and --real-prompts go together: a folder of recordings, and their captions.")
-    items = choose_items(read_captions(captions))
+    check_items(items := choose_items(read_captions(captions)))
     files, _ = require_files(user_path(folder).absolute(), items, None, skip_missing)
     if len(files) < _FEWEST_CLIPS:
         raise PlancriticError(f"A probe needs at least {_FEWEST_CLIPS} recordings, and {folder} has {len(files)}.")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 import warnings
 import zipfile
@@ -13,6 +14,7 @@ from plancritic.limits import MOST_FILE_BYTES
 from plancritic.text.columns import Caption, besides_prompt, known_names, prompt_places, unclear
 
 _SEPARATORS = ",;\t|"
+_TOP_LINES = 20  # among which the header is looked for
 _NO_VALUE = "a formula that was never worked out"
 _ERROR_CELL = re.compile(rf"#(?:N/A|NAME\?|[A-Z/0]+!)|{_NO_VALUE}")
 _VGGSOUND_ROW = re.compile(r'\s*"?[\w-]{11}_\d{6}\.mp4"? *([,;\t|])', re.IGNORECASE)
@@ -33,7 +35,7 @@ def _find_header(lines: list[str], column: str | None) -> _Header | None:
         _Header(
             known_names(names, column), sum(bool(name.strip()) for name in names), len(names), line, separator, names
         )
-        for line, text in enumerate(lines[:20])
+        for line, text in enumerate(lines)
         for separator in _SEPARATORS
         if prompt_places(names := next(csv.reader([text], delimiter=separator, skipinitialspace=True), []), column)
     ]
@@ -47,7 +49,7 @@ def _find_header(lines: list[str], column: str | None) -> _Header | None:
 
 def _add_vggsound_header(lines: list[str]) -> bool:
     """That file is published with none."""
-    for number, line in enumerate(lines[:20]):
+    for number, line in enumerate(lines):
         if row := _VGGSOUND_ROW.match(line):
             lines.insert(number, f"clip{row[1]}caption\n")
             return True
@@ -55,7 +57,7 @@ def _add_vggsound_header(lines: list[str]) -> bool:
 
 
 def from_table(text: str, column: str | None, is_sheet: bool = False) -> Iterator[Caption]:
-    lines = io.StringIO(text, newline="").readlines()
+    lines = list(itertools.islice(below := io.StringIO(text, newline=""), _TOP_LINES))
     added = not _find_header(lines, column) and _add_vggsound_header(lines)
     if not (header := _find_header(lines, column)):
         rows = [next(csv.reader([line], delimiter=separator), []) for line in lines[:5] for separator in _SEPARATORS]
@@ -66,7 +68,9 @@ def from_table(text: str, column: str | None, is_sheet: bool = False) -> Iterato
         raise PlancriticError(f"it has two columns named {names[places[0]]!r}")
     # A single column needs no quotes around its commas, and people leave them out.
     separator = separator if width > 1 or is_sheet else "\0"
-    reader = csv.reader(lines[above + 1 :], delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        itertools.chain(lines[above + 1 :], below), delimiter=separator, skipinitialspace=True, strict=True
+    )
     for row in reader:
         line = f"{'row' if is_sheet else 'line'} {reader.line_num + 1 + above - added}"
         row = row[:width] if is_sheet else row  # There a cell beyond the header is a note, not the rest of a prompt.
@@ -85,7 +89,9 @@ def from_table(text: str, column: str | None, is_sheet: bool = False) -> Iterato
 def from_workbook(content: bytes, column: str | None) -> Iterator[Caption]:
     """From the one visible sheet that has a prompt column."""
     sheets = _sheets_as_csv(content)
-    with_prompts = [name for name, text in sheets.items() if _find_header(text.split("\n", 20)[:20], column)]
+    with_prompts = [
+        name for name, text in sheets.items() if _find_header(text.split("\n", _TOP_LINES)[:_TOP_LINES], column)
+    ]
     if len(with_prompts) > 1:
         raise PlancriticError(f"its sheets {' and '.join(map(repr, with_prompts[:2]))} both have prompts; hide one")
     return from_table(sheets[with_prompts[0]] if with_prompts else next(iter(sheets.values()), ""), column, True)
