@@ -98,6 +98,10 @@ def test_after_an_edit_only_rows_with_the_same_prompt_take_and_settings_are_skip
         assert batch("name,prompt\na,rain", *change)[1][0]["audio"] != first[0]["audio"]
 
 
+def test_the_command_takes_a_column_by_name(batch):
+    assert [line["prompt"] for line in batch("prompt,Sound\nwind,rain", "--column", "sound")[1]] == ["rain"]
+
+
 def test_an_index_that_is_not_ours_or_has_gained_a_column_is_left_alone(batch):
     batch("prompt\nrain")
     Path("out/index.csv").write_bytes(rated := Path("out/index.csv").read_bytes().replace(b"\r\n", b",stars\r\n"))

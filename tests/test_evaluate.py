@@ -77,9 +77,9 @@ def test_a_rerun_makes_only_what_is_missing_and_other_searches_survive(
     monkeypatch.setattr(searches.Maker, "make", lambda *call: made.append(call[2].search) or make(*call))
     before = {path: path.read_bytes() for path in folder.glob("clips/*/*.wav")}
     for path in folder.glob("clips/*/00002.wav"):
-        path.unlink()
+        path.rename(path.with_name(f".{'0' * 16}.part"))  # As a kill leaves it.
     results = plancritic.evaluate(HOSTILE, folder, search="sample", **evaluating)
-    assert (made, results["unfinished"]) == (["sample"], ["best-of:4"])
+    assert (made, results["unfinished"], list(folder.rglob("*.part"))) == (["sample"], ["best-of:4"], [])
     plancritic.evaluate(HOSTILE, folder, search=["best-of:4", "beam:3/1@8"], critic=["listen", "random"], **evaluating)
     results = plancritic.evaluate(HOSTILE, folder, search="sample", top_k=5, baseline="beam:3/1@8", **evaluating)
     names = ["sample", "best-of:4", "beam:3/1@8 (listen)", "beam:3/1@8 (random)", "sample, top_k 5"]

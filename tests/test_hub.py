@@ -7,8 +7,10 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
+from huggingface_hub import constants
 
 COMMIT = "a" * 40
 
@@ -105,6 +107,21 @@ class TestACritic:
         hub.asked.clear()
         assert generate(hub, tmp_path, *arguments).returncode == 0
         assert not hub.asked
+
+
+class TestAReward:
+    @pytest.fixture
+    def published(self, clap):
+        return clap
+
+    def test_it_and_the_built_in_model_need_no_network_once_fetched(self, hub, builtin, tmp_path):
+        (cache := tmp_path / "cache/hub").mkdir(parents=True)
+        for encoder in Path(constants.HF_HUB_CACHE).glob("models--sentence-transformers--*"):
+            (cache / encoder.name).symlink_to(encoder)
+        for _ in range(2):
+            hub.asked.clear()
+            line = json.loads(generate(hub, tmp_path, "--reward", "acme/tiny", "--search", "sample").stdout)
+        assert (line["model"], line["reward"], hub.asked) == ("builtin", "cosine:acme/tiny", [])
 
 
 class TestOtherFormats:

@@ -45,6 +45,7 @@ def test_a_column_can_be_named(tmp_path):
         ("p.txt", "café".encode("cp1252"), "not UTF-8"),
         ("p.txt", "rain".encode("utf-16-le"), "not UTF-8"),
         ("p.csv", b"id;sound\n1;rain\n", "'id', 'sound' with --column"),
+        ("p.jsonl", b'{"id": 1, "sound": "rain"}', "'id', 'sound' with --column"),
         ("p.csv", b"prompt,Prompt\na,b\n", "two columns"),
         ("p.csv", b"id,prompt\n1,a dog, then rain\n", "line 2 has more cells"),
         ("p.csv", b"id,prompt\n1,rain\n2,\n", "line 3 has no prompt"),

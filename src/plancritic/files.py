@@ -51,8 +51,11 @@ def draft_path(folder: Path) -> Path:
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    """Make the folder, and keep other runs out of it. The system lifts the lock of a run that is killed."""
+def claim(folder: Path, *subfolders: str) -> Iterator[None]:
+    """Make the folder, and keep other runs out of it. The system lifts the lock of a run that is killed.
+
+    Such a run's drafts are cleared from the folder, and from the `subfolders`, which are patterns.
+    """
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / ".lock", timeout=0)
@@ -64,8 +67,8 @@ def claim(folder: Path) -> Iterator[None]:
         except Timeout as error:
             raise PlancriticError(f"Another run is writing to {folder}.") from error
     try:
-        for place in (folder, folder / "shards", folder / "training"):
-            for draft in place.glob(f".{'[0-9a-f]' * 16}.part"):  # left by a killed run
+        for place in (".", *subfolders):
+            for draft in folder.glob(f"{place}/.{'[0-9a-f]' * 16}.part"):
                 draft.unlink()
         yield
     finally:
@@ -159,7 +162,9 @@ class Format:
             raise PlancriticError(f"Cannot read {path}: it is damaged, or is not JSON.") from error
         if not isinstance(fields, dict) or fields.pop("format", None) != self.name:
             raise PlancriticError(f"Cannot read {path}: its format is not {self.name}.")
-        if (found := fields.pop("version", None)) != self.version:
+        if not isinstance(found := fields.pop("version", None), int):
+            raise PlancriticError(f"Cannot read {path}: it is damaged, and states no version.")
+        if found != self.version:
             raise NewerFormat(
                 f"{path} has format version {found}, and this release reads version {self.version}. Upgrade plancritic."
             )

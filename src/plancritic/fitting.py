@@ -64,7 +64,7 @@ def fit(
     captions = None if prompts is None else captions_of(prompts, column)
     asked = {"hours": hours, "kind": kind, "per_prompt": per_prompt, "seed": settings.seed}
     asked["prompts"] = captions and fingerprint(repr(caption.prompt).encode() for caption in captions)
-    with claim(folder := user_path(output)):
+    with claim(folder := user_path(output), "rollouts", "rollouts/shards", "training"):
         plan = _earlier_plan(folder, asked)
         with open_collector(source, ray, workers) as collector:
             clips = whole_clips(collector.once("facts").frames, options.budget)

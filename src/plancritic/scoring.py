@@ -1,5 +1,6 @@
 """`score()`: the reward for audio that already exists."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ class Scored:
     audio: str
     prompt: str
     reward: str
-    score: float
+    score: float | None  # None if the reward gave no finite number
     events: list[HeardEvent]
 
 
@@ -47,7 +48,7 @@ def score(  # type: ignore[misc]
     paths = [user_path(file) for file in listed(audio)]
     if missing := [path for path in paths if not path.exists()]:
         raise PlancriticError(f"There is no file {missing[0]}.")
-    loaded = find_reward(reward, True, choose_device(device))()
+    loaded = find_reward(reward, True, choose_device(str(device)))()
     loaded.check(prompt)
     results = [_score_file(avoiding(loaded, avoid), loaded.name, path, prompt) for path in paths]
     return results[0] if isinstance(audio, str | os.PathLike) else results
@@ -57,4 +58,5 @@ def _score_file(reward: Reward, name: str, path: Path, prompt: str) -> Scored:
     samples, rate = read_audio(path, None)
     audio, listener = torch.from_numpy(samples.T), first_embedding(reward)
     value = float(reward.score(prompt, audio[None], rate, len(samples) / rate))
-    return Scored(str(path), prompt, name, value, find_events(listener, prompt, audio, rate) if listener else [])
+    events = find_events(listener, prompt, audio, rate) if listener else []
+    return Scored(str(path), prompt, name, value if math.isfinite(value) else None, events)

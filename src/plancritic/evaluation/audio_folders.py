@@ -4,7 +4,6 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 import soundfile
@@ -13,6 +12,7 @@ from plancritic.audio.files import read_audio
 from plancritic.clip import read_take, record_path
 from plancritic.errors import PlancriticError
 from plancritic.evaluation.items import Item
+from plancritic.files import NewerFormat
 
 _MOST_NAMED = 10
 _SUFFIXES = {f".{name.lower()}" for name in soundfile.available_formats()} | {".opus", ".oga", ".aif"}
@@ -80,9 +80,12 @@ def _by_number(files: Sequence[Path], items: Sequence[Item], folder: Path) -> di
 
 def _made_for(path: Path) -> str | None:
     """The prompt in the clip's record, if it has one of ours."""
-    with suppress(PlancriticError):
+    try:
         return take.prompt if (take := read_take(record_path(path))) else None
-    return None
+    except NewerFormat:
+        raise
+    except PlancriticError:
+        return None
 
 
 def _fault(item: Item, paths: Sequence[Path], folder: Path) -> str | None:

@@ -74,7 +74,7 @@ def evaluate(
         raise PlancriticError("An evaluation needs a reward, to score the clips by.")
     find_files = partial(require_files, items=every_item, first=first, skip_missing=skip_missing)
     chosen_device, chat = choose_device(str(device)), Chat(llm, llm_model) if llm else None
-    with claim(folder := user_path(output)):
+    with claim(folder := user_path(output), "clips/*", "measures"):
         evaluation = Evaluation.open(folder, items, check_number("seed", seed, int, 0, SEEDS - 1))
         model, reward = portable(*with_defaults(model, reward, next(filter(find_trained, critics), None)))
         for_builtin, named = model == builtin.NAME, listed(search) or [*_DEFAULT_SEARCHES] * (not audio)

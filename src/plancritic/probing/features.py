@@ -15,6 +15,7 @@ from plancritic.critics.interface import Job
 from plancritic.errors import PlancriticError
 from plancritic.generators.interface import POOLED_STEPS, LendsLayers, ShowsStates
 from plancritic.opening import encode_file
+from plancritic.options import SEEDS
 from plancritic.rewards.embedding import EmbeddingReward
 from plancritic.rewards.timeline import find_events
 from plancritic.text.events import split_events
@@ -38,7 +39,7 @@ class Sampler:
         columns, size = defaultdict(list), prompts_at_once(self._job, 1)
         for first in range(0, len(prompts), size):
             batch = prompts[first : first + size]
-            job = replace(self._job, prompts=batch, seeds=range(seed + first, seed + first + len(batch)))
+            job = replace(self._job, prompts=batch, seeds=[(seed + first + n) % SEEDS for n in range(len(batch))])
             for name, value in self._batch(job, labelled):
                 columns[name].append(np.asarray(value))
             show((first + len(batch)) / len(prompts))

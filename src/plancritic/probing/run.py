@@ -95,7 +95,7 @@ def probe(
     by_object = Grammar(grammar).object_captions(per_object, random.Random(seed))
     facts = {"model": setup.model, "scorer": listener.scorer.name, "labeller": chat.model if chat else "the scorer"}
     identity = {"weights": [setup.model_fingerprint, listener.scorer.fingerprint], "labeller": facts["labeller"]}
-    with claim(folder := user_path(output)):
+    with claim(folder := user_path(output), "samples"):
         _check_folder(folder, sizes | identity | asdict(setup.sampling) | {"duration": setup.duration})
         part = partial(_part, folder, progress)
         usable = partial(usable_prompts, refuse=pipeline.refusals, least_share=0.5)

@@ -9,6 +9,7 @@ import torch
 
 from plancritic.critics.interface import Job
 from plancritic.evaluation.figures import bootstrap
+from plancritic.options import SEEDS
 from plancritic.rewards.embedding import CosineReward
 
 PREFIXES_A_PROMPT = 4
@@ -27,7 +28,7 @@ def complete_prefixes(
     """Scores [prompts, prefixes, completions], of the whole clip and of what comes after the prefix."""
     rate, scores, total = job.generator.sample_rate, [], len(prompts) * PREFIXES_A_PROMPT
     for number in range(total):
-        one = replace(job, prompts=[prompt := prompts[number // PREFIXES_A_PROMPT]], seeds=[seed + number])
+        one = replace(job, prompts=[prompt := prompts[number // PREFIXES_A_PROMPT]], seeds=[(seed + number) % SEEDS])
         candidates = one.start(1)
         candidates.advance(prefix)
         candidates.select(torch.zeros(completions, dtype=torch.long))

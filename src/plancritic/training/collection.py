@@ -50,7 +50,7 @@ def rollouts(
     options = Options(duration=duration, temperature=temperature, top_k=top_k, top_p=top_p, guidance=guidance)
     source = Source.of(model, reward, device, precision, options)
     folder = user_path(output)
-    with claim(folder), open_collector(source, ray, workers) as collector:
+    with claim(folder, "shards"), open_collector(source, ray, workers) as collector:
         usable = usable_prompts(texts, partial(collector.once, "refusals"))
         fill_store(folder, collector, usable, per_prompt, seed, progress, shard_size)
     return folder

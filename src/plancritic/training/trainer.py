@@ -53,7 +53,7 @@ def train(
     setup, holder = store.manifest.setup, f"The store {store.folder}"
     with join_processes(str(device)) as processes, ExitStack() as stack:
         if processes.rank == 0:
-            stack.enter_context(claim(folder))
+            stack.enter_context(claim(folder, "training"))
         pipeline = load(
             model or setup.model_to_load(holder),
             reward=reward or setup.reward_to_load(holder),
