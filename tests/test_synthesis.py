@@ -11,6 +11,7 @@ import plancritic
 from plancritic import PlancriticError
 from plancritic.fingerprint import prompt_key
 from plancritic.text.events import split_events
+from plancritic.training.chat import REQUESTS_AT_ONCE
 from plancritic.training.grammar import Grammar
 
 KEY = "sk-very-secret"
@@ -136,15 +137,17 @@ def test_captions_are_kept_when_the_llm_fails_part_way(llm, capsys):
 
 
 def test_ctrl_c_saves_the_captions_so_far_without_waiting_for_a_reply(llm, command, tmp_path):
-    pressed, over = threading.Lock(), threading.Event()
+    all_asked = threading.Barrier(
+        REQUESTS_AT_ONCE, lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    )
+    over = threading.Event()
 
     def hang(_):
-        if pressed.acquire(blocking=False):
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        all_asked.wait()
         over.wait()
         return 200, reply("")
 
-    llm.script, llm.then = [(200, reply("A dog barks."))] * 4, hang
+    llm.script, llm.then = [(200, reply("A dog barks."))] * REQUESTS_AT_ONCE, hang
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     try:
         status, _, err = command("prompts", "-o", "p.jsonl", "--llm", llm.url, "--count", 5, "--events", 1)
