@@ -7,7 +7,7 @@ import re
 import secrets
 import shutil
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -21,6 +21,11 @@ _SLUG_CHARACTERS, _NAME_BYTES = 48, 200
 
 def user_path(name: Name) -> Path:
     return Path(os.path.expanduser(name))
+
+
+def listed(names: Name | Iterable[Name] | None) -> list[str]:
+    """One name stands for a list of one."""
+    return [os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names or [])]
 
 
 def slug(text: str) -> str:
@@ -46,8 +51,11 @@ def draft_path(folder: Path) -> Path:
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    """Make the folder, and keep other runs out of it. The system lifts the lock of a run that is killed."""
+def claim(folder: Path, *subfolders: str) -> Iterator[None]:
+    """Make the folder, and keep other runs out of it. The system lifts the lock of a run that is killed.
+
+    Such a run's drafts are cleared from the folder, and from the `subfolders`, which are patterns.
+    """
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / ".lock", timeout=0)
@@ -59,14 +67,32 @@ def claim(folder: Path) -> Iterator[None]:
         except Timeout as error:
             raise PlancriticError(f"Another run is writing to {folder}.") from error
     try:
-        for place in (folder, folder / "shards", folder / "training"):
-            for draft in place.glob(f".{'[0-9a-f]' * 16}.part"):  # left by a killed run
+        for place in (".", *subfolders):
+            for draft in folder.glob(f"{place}/.{'[0-9a-f]' * 16}.part"):
                 draft.unlink()
         yield
     finally:
-        if not was_there and not any(folder.glob("[!.]*")):
+        if not was_there and _is_empty(folder):
             shutil.rmtree(folder, ignore_errors=True)
         lock.release()
+
+
+def check_unused(folder: Path, work: str) -> None:
+    """Refuse to begin such work among other files."""
+    if not _is_empty(folder):
+        raise PlancriticError(f"{folder} is in use, and holds no {work}. Choose an empty or a new folder.")
+
+
+def _is_empty(folder: Path) -> bool:
+    return not any(folder.glob("[!.]*"))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 @contextmanager
@@ -112,8 +138,8 @@ class NewerFormat(PlancriticError):
 class Format:
     """A JSON object that starts with its format's name and version."""
 
-    def __init__(self, name: str, version: int) -> None:
-        self.name, self.version = name, version
+    def __init__(self, name: str, version: int, most_bytes: int | None = None) -> None:
+        self.name, self.version, self._most_bytes = name, version, most_bytes
 
     def encode(self, fields: Mapping[str, Any]) -> bytes:
         """One field a line, which keeps long lists of numbers short."""
@@ -126,16 +152,30 @@ class Format:
     def read(self, path: Path) -> dict[str, Any]:
         """The fields after the header."""
         try:
-            fields = json.loads(path.read_bytes())
-        except OSError as error:
-            raise PlancriticError(f"Cannot read {path}: {error.strerror}.") from error
-        except ValueError as error:
+            with reading(path):
+                if self._most_bytes and path.stat().st_size > self._most_bytes:
+                    raise PlancriticError(
+                        f"Cannot read {path}: it is over the limit of {self._most_bytes // 10**6} MB."
+                    )
+                fields = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
             raise PlancriticError(f"Cannot read {path}: it is damaged, or is not JSON.") from error
         if not isinstance(fields, dict) or fields.pop("format", None) != self.name:
             raise PlancriticError(f"Cannot read {path}: its format is not {self.name}.")
-        if (found := fields.pop("version", None)) != self.version:
+        if not isinstance(found := fields.pop("version", None), int):
+            raise PlancriticError(f"Cannot read {path}: it is damaged, and states no version.")
+        if found != self.version:
             raise NewerFormat(
                 f"{path} has format version {found}, and this release reads version {self.version}. Upgrade plancritic."
             )
         fields.pop("plancritic", None)
         return fields
+
+    @contextmanager
+    def unpacking(self, path: Path) -> Iterator[dict[str, Any]]:
+        """As `read`, for a block in which a missing or misshapen field means that the file is damaged."""
+        fields = self.read(path)
+        try:
+            yield fields
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise PlancriticError(f"Cannot read {path}: it is damaged ({error}).") from error

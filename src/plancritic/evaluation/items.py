@@ -1,12 +1,13 @@
 """The prompts of an evaluation: one caption a clip, each with its number of events."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from plancritic.errors import naming
 from plancritic.text.columns import Caption
 from plancritic.text.events import split_events
-from plancritic.training.chat import REQUESTS_AT_ONCE, Chat
+from plancritic.text.prompts import check_prompt
+from plancritic.training.chat import Chat, ask_all
 
 MOST_EVENTS = 5  # The last group holds this many or more.
 _COUNTING = [
@@ -23,7 +24,7 @@ class Item:
     row: int  # its place among the file's prompts, from 1
     clip: str | None
     prompt: str
-    events: int
+    events: int = 0  # until they are counted
 
     @property
     def label(self) -> str:
@@ -35,10 +36,17 @@ def choose_items(captions: Sequence[Caption]) -> list[Item]:
     chosen: dict[str | int, tuple[int, Caption]] = {}
     for row, caption in enumerate(captions, 1):
         chosen.setdefault(caption.clip or row, (row, caption))
-    return [
-        Item(row, caption.own_id, caption.prompt, max(len(split_events(caption.prompt)), 1))
-        for row, caption in chosen.values()
-    ]
+    return [Item(row, caption.own_id, caption.prompt) for row, caption in chosen.values()]
+
+
+def check_items(items: Sequence[Item]) -> None:
+    for item in items:
+        with naming(f"Prompt {item.row}"):
+            check_prompt(item.prompt)
+
+
+def count_by_splitter(items: Sequence[Item]) -> list[Item]:
+    return [replace(item, events=max(len(split_events(item.prompt)), 1)) for item in items]
 
 
 def count_by_llm(items: Sequence[Item], chat: Chat) -> list[Item]:
@@ -46,8 +54,4 @@ def count_by_llm(items: Sequence[Item], chat: Chat) -> list[Item]:
         count = chat.ask_count([*_COUNTING, {"role": "user", "content": item.prompt}], f'"{item.prompt}"')
         return replace(item, events=max(count, 1))
 
-    pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
-    try:
-        return list(pool.map(counted, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return list(ask_all(counted, items))

@@ -13,7 +13,7 @@ from typing import Any
 
 from plancritic import builtin
 from plancritic.errors import PlancriticError
-from plancritic.files import Name, check_writable, user_path, write_whole
+from plancritic.files import Name, check_writable, listed, user_path, write_whole
 from plancritic.fingerprint import prompt_key
 from plancritic.options import SEEDS, check_number
 from plancritic.terminal import progress_bar, say
@@ -61,8 +61,8 @@ def prompts(
     if not llm and (llm_model or seed_phrases):
         raise PlancriticError("--llm-model and --seed-phrases need --llm, the address of the server.")
     rng, quotas, paths = random.Random(seed), _quotas(count, events), _output_paths(output)
-    barred = [caption for path in _listed(exclude) for caption in _read_excluded(path, column)]
-    real = [caption for path in _listed(captions) for caption in read_captions(path, column)]
+    barred = [caption for path in listed(exclude) for caption in _read_excluded(path, column)]
+    real = [caption for path in listed(captions) for caption in read_captions(path, column)]
     taken = {prompt_key(caption.prompt) for caption in barred}
     # A caption that is kept out takes the other captions of its clip with it.
     clips = {caption.clip for caption in barred + real if prompt_key(caption.prompt) in taken} - {None}
@@ -72,6 +72,7 @@ def prompts(
     taken |= {prompt_key(caption.prompt) for caption in real}
     # Each with the fields that its lines get.
     sources: list[tuple[dict[str, object], list[Caption]]] = [({"source": "captions"}, real)]
+    interrupt = None
     if count:
         words = Grammar(grammar or _grammar_for(str(model)))
         write: Callable[[int], str | None] = partial(words.caption, rng=rng)
@@ -81,8 +82,14 @@ def prompts(
 
             phrases = read_prompts(seed_phrases) if seed_phrases else None
             write, patience = CaptionWriter(llm, llm_model, words, phrases, rng).caption, _LLM_PATIENCE
-        with progress_bar(progress, "Writing") as show:
-            written = _synthesise(write, quotas, patience, taken, show)
+        written: dict[int, list[Caption]] = {number: [] for number, quota in enumerate(quotas, 1) if quota}
+        try:
+            with progress_bar(progress, "Writing") as show:
+                _synthesise(written, write, quotas, patience, taken, show)
+        except KeyboardInterrupt as caught:
+            if not (llm and paths and any(written.values())):
+                raise
+            interrupt = caught  # An LLM's captions have cost time or money, so they are saved first.
         sources += [({"source": "llm" if llm else "grammar", "event_count": n}, part) for n, part in written.items()]
     sets: tuple[list[dict[str, Any]], ...] = ([], [])
     for fields, part in sources:
@@ -94,6 +101,9 @@ def prompts(
     for lines in sets:
         rng.shuffle(lines)
     write_whole({path: b"".join(map(_line, lines)) for path, lines in zip(paths, sets, strict=False) if lines})
+    if interrupt:
+        say(f"Stopped. The {sum(map(len, sets))} prompts so far are saved in {paths[0]} and beside it.")
+        raise interrupt
     return PromptSets(*([line["prompt"] for line in lines] for lines in sets))
 
 
@@ -102,10 +112,6 @@ def _read_excluded(path: Name, column: str | None) -> list[Caption]:
     with suppress(PlancriticError):
         return read_captions(path, column)
     return read_captions(path)
-
-
-def _listed(paths: Name | Iterable[Name]) -> list[Name]:
-    return list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
 
 
 def _output_paths(output: Name | None) -> list[Path]:
@@ -140,14 +146,14 @@ def _grammar_for(model: str) -> str:
 
 
 def _synthesise(
+    written: dict[int, list[Caption]],
     write: Callable[[int], str | None],
     quotas: Sequence[int],
     patience: int,
     taken: set[int],
     show: Callable[[float], None],
-) -> dict[int, list[Caption]]:
-    """Captions by event count. The counts take turns, and where one runs out, the others make up the number."""
-    written: dict[int, list[Caption]] = {events: [] for events, quota in enumerate(quotas, 1) if quota}
+) -> None:
+    """Fill `written`, by event count. The counts take turns, and where one runs out, the others make up the number."""
     misses, done = dict.fromkeys(written, 0), 0
     while done < sum(quotas) and misses:
         events = min(misses, key=lambda events: len(written[events]) / quotas[events - 1])
@@ -160,7 +166,6 @@ def _synthesise(
         elif misses[events] == patience:
             del misses[events]
             say(f"Found only {len(written[events])} different captions with {events} event{'s' * (events > 1)}.")
-    return written
 
 
 def _line(fields: dict[str, Any]) -> bytes:
