@@ -13,7 +13,7 @@ import torch
 from searches import interval
 
 import plancritic
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.search.guide import Guidance
 from plancritic.training.validation import within_prompt_spearman
 

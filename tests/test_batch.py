@@ -111,10 +111,11 @@ def test_an_index_that_is_not_ours_or_has_gained_a_column_is_left_alone(batch):
 
 @pytest.mark.parametrize(
     ("owner", "method", "calls", "fault"),
-    [(pipeline, "make_clip", 1, KeyboardInterrupt), (os, "fsync", 3, KeyboardInterrupt), (os, "fsync", 3, OSError)],
+    [(pipeline, "make_clips", 1, KeyboardInterrupt), (os, "fsync", 3, KeyboardInterrupt), (os, "fsync", 3, OSError)],
     ids=["Ctrl-C", "Ctrl-C in a write", "a full disk"],
 )
 def test_a_stopped_batch_keeps_whole_clips_only_and_a_rerun_goes_on(batch, monkeypatch, owner, method, calls, fault):
+    monkeypatch.setattr(pipeline, "clips_at_once", lambda *_: 1)
     original, left = getattr(owner, method), list(range(calls))
 
     def failing(*arguments, **options):

@@ -74,7 +74,9 @@ def test_a_rerun_makes_only_what_is_missing_and_other_searches_survive(
     evaluated, evaluating, tmp_path, monkeypatch, unreported
 ):
     folder, made, make = shutil.copytree(evaluated, tmp_path / "copy"), [], searches.Maker.make
-    monkeypatch.setattr(searches.Maker, "make", lambda *call: made.append(call[2].search) or make(*call))
+    monkeypatch.setattr(
+        searches.Maker, "make", lambda *call: made.extend(call[2].search for _ in call[3]) or make(*call)
+    )
     before = {path: path.read_bytes() for path in folder.glob("clips/*/*.wav")}
     for path in folder.glob("clips/*/00002.wav"):
         path.rename(path.with_name(f".{'0' * 16}.part"))  # As a kill leaves it.

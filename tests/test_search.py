@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plancritic import Generator, Pipeline, PlancriticError
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.critics.listen import ListenCritic
 from plancritic.engine.sampling import Sampling
 from plancritic.search.loop import run_search
@@ -158,10 +158,11 @@ def test_prompts_in_a_batch_are_searched_apart(search):
 
 
 @pytest.mark.parametrize("search", ["best-of:16", "beam:16/2@32", "importance:16@32"])
-def test_a_nan_never_wins(search):
+@pytest.mark.parametrize("broken", [torch.nan, torch.inf])
+def test_a_nan_never_wins(search, broken):
     class Patchy(Height):
         def score(self, prompt, audio, sample_rate, duration):
-            return torch.where(audio[:, 0, 0] > 0, torch.nan, audio.sum((1, 2)))
+            return torch.where(audio[:, 0, 0] > 0, broken, audio.sum((1, 2)))
 
     (winner,) = walk(search, reward=Patchy())[0].winners
     assert winner.score == pytest.approx(float(winner.audio.sum()))

@@ -1,8 +1,7 @@
-"""Reads a model in transformers' format, and weight files of any format."""
+"""Reads a model in transformers' format."""
 
 import copy
 import json
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -10,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 from torch import Tensor
 
 from plancritic.hub import Repository
+from plancritic.weights import Weights
 
 # A repository often holds the same weights in several forms; only the first one found is fetched.
 _WEIGHT_FILES = [
@@ -44,7 +43,7 @@ class Checkpoint(Repository):
         return self
 
     @cached_property
-    def weights(self) -> "Weights":
+    def weights(self) -> Weights:
         with self.reading():
             if not (names := _weight_files(self.folder, self.has)):
                 raise self.error("has no model.safetensors or pytorch_model.bin")
@@ -88,39 +87,6 @@ def is_whole(folder: Path, tokenizer: bool = True) -> bool:
 
     names = _weight_files(folder, has)
     return bool(names) and all(map(has, names)) and (not tokenizer or any(map(has, _VOCABULARIES)))
-
-
-def read_pickled(file: Path) -> Any:
-    """What `torch.save` wrote, if it is only tensors and plain data. The tensors stay on the disk until used."""
-    if not zipfile.is_zipfile(file):
-        raise ValueError(f"{file.name} is missing, cut short or only a Git LFS pointer")
-    return torch.load(file, map_location="cpu", weights_only=True, mmap=True)
-
-
-class Weights(Mapping[str, Tensor]):
-    """A checkpoint's tensors, read one at a time so that the whole is never in memory twice."""
-
-    def __init__(self, files: list[Path]) -> None:
-        self._places: dict[str, Path | Tensor] = {}
-        for file in files:
-            if file.suffix == ".safetensors":
-                with safe_open(file, "pt") as tensors:
-                    self._places.update(dict.fromkeys(tensors.keys(), file))
-            else:
-                self._places.update(read_pickled(file))
-
-    def __getitem__(self, key: str) -> Tensor:
-        place = self._places[key]
-        if isinstance(place, Tensor):
-            return place.clone()
-        with safe_open(place, "pt") as tensors:
-            return tensors.get_tensor(key).clone()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
 
 
 def _weight_files(folder: Path, has: Callable[[str], bool]) -> list[str]:

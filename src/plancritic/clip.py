@@ -12,7 +12,9 @@ import numpy as np
 
 from plancritic.audio.files import encode
 from plancritic.errors import PlancriticError
-from plancritic.files import Format, Name, numbered, user_path, write_whole, writing
+from plancritic.file_names import numbered
+from plancritic.files import Name, user_path, write_whole, writing
+from plancritic.formats import Format
 from plancritic.limits import MOST_FILE_BYTES
 
 if TYPE_CHECKING:

@@ -1,22 +1,15 @@
-"""Writing files whole or not at all, and the versioned JSON that describes a folder."""
+"""Users' paths, and writing to them whole or not at all."""
 
-import itertools
-import json
 import os
-import re
 import secrets
 import shutil
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from plancritic.errors import PlancriticError
 
 Name = str | os.PathLike[str]
-_SLUG_CHARACTERS, _NAME_BYTES = 48, 200
 
 
 def user_path(name: Name) -> Path:
@@ -26,24 +19,6 @@ def user_path(name: Name) -> Path:
 def listed(names: Name | Iterable[Name] | None) -> list[str]:
     """One name stands for a list of one."""
     return [os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names or [])]
-
-
-def slug(text: str) -> str:
-    """A short name for a file, from any text."""
-    return safe_name("-".join(re.findall(r"[^\W_]+", text.lower()))[:_SLUG_CHARACTERS]) or "clip"
-
-
-def safe_name(name: str) -> str:
-    """As near to the name as stays inside a folder on every system. It may be empty."""
-    letters = unicodedata.normalize("NFC", name)
-    name = "".join(c if unicodedata.category(c)[0] in "LMN" or c in " _.,()+&'-" else "-" for c in letters)
-    name = name.encode()[:_NAME_BYTES].decode(errors="ignore").strip(" .-")
-    return f"_{name}" if re.match(r"(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)", name, re.IGNORECASE) else name
-
-
-def numbered(folder: Path, stem: str, suffix: str) -> Iterator[Path]:
-    """a.wav, a_2.wav, a_3.wav and so on."""
-    return (folder / f"{stem}{f'_{copy}' * (copy > 1)}.{suffix}" for copy in itertools.count(1))
 
 
 def draft_path(folder: Path) -> Path:
@@ -129,53 +104,3 @@ def write_whole(files: Mapping[Path, bytes]) -> None:
     finally:
         for draft in filter(os.path.exists, drafts.values()):
             draft.unlink()
-
-
-class NewerFormat(PlancriticError):
-    pass
-
-
-class Format:
-    """A JSON object that starts with its format's name and version."""
-
-    def __init__(self, name: str, version: int, most_bytes: int | None = None) -> None:
-        self.name, self.version, self._most_bytes = name, version, most_bytes
-
-    def encode(self, fields: Mapping[str, Any]) -> bytes:
-        """One field a line, which keeps long lists of numbers short."""
-        header = {"format": self.name, "version": self.version, "plancritic": version("plancritic")}
-        lines = ",\n".join(
-            f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in (header | dict(fields)).items()
-        )
-        return f"{{\n{lines}\n}}\n".encode()
-
-    def read(self, path: Path) -> dict[str, Any]:
-        """The fields after the header."""
-        try:
-            with reading(path):
-                if self._most_bytes and path.stat().st_size > self._most_bytes:
-                    raise PlancriticError(
-                        f"Cannot read {path}: it is over the limit of {self._most_bytes // 10**6} MB."
-                    )
-                fields = json.loads(path.read_bytes())
-        except (ValueError, RecursionError) as error:
-            raise PlancriticError(f"Cannot read {path}: it is damaged, or is not JSON.") from error
-        if not isinstance(fields, dict) or fields.pop("format", None) != self.name:
-            raise PlancriticError(f"Cannot read {path}: its format is not {self.name}.")
-        if not isinstance(found := fields.pop("version", None), int):
-            raise PlancriticError(f"Cannot read {path}: it is damaged, and states no version.")
-        if found != self.version:
-            raise NewerFormat(
-                f"{path} has format version {found}, and this release reads version {self.version}. Upgrade plancritic."
-            )
-        fields.pop("plancritic", None)
-        return fields
-
-    @contextmanager
-    def unpacking(self, path: Path) -> Iterator[dict[str, Any]]:
-        """As `read`, for a block in which a missing or misshapen field means that the file is damaged."""
-        fields = self.read(path)
-        try:
-            yield fields
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise PlancriticError(f"Cannot read {path}: it is damaged ({error}).") from error

@@ -8,8 +8,9 @@ from typing import Any
 
 from plancritic import builtin
 from plancritic.critics.folder import CriticConfig
-from plancritic.files import Format, Name, check_unused, claim, user_path, write_whole
+from plancritic.files import Name, check_unused, claim, user_path, write_whole
 from plancritic.fingerprint import fingerprint
+from plancritic.formats import Format
 from plancritic.generators.find import Model
 from plancritic.options import DURATION, Options, check_number, check_unchanged
 from plancritic.pipeline import Pipeline

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 from torch import Tensor
 
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.engine.sampling import Sampling
 from plancritic.errors import PlancriticError
 from plancritic.generators.interface import Generator, Resumes

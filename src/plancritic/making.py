@@ -9,7 +9,7 @@ import torch
 from plancritic.audio.loudness import normalise
 from plancritic.audio.resample import resample
 from plancritic.clip import Clip
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.critics.setup import model_fingerprint
 from plancritic.options import Options
 from plancritic.rewards.interface import Reward

@@ -13,7 +13,7 @@ from plancritic.clip import Clip, Take, read_take
 from plancritic.critics.setup import model_fingerprint
 from plancritic.errors import PlancriticError
 from plancritic.files import Name, user_path
-from plancritic.generators.interface import Encodes, Generator, Resumes
+from plancritic.generators.interface import Encodes, Generator, Resumes, samples_per_frame
 from plancritic.limits import LONGEST_SECONDS
 
 
@@ -46,10 +46,8 @@ def encode_file(path: Path, generator: Generator, seconds: float = LONGEST_SECON
     if not isinstance(generator, Encodes):
         raise PlancriticError(f"The model '{generator.name}' cannot encode audio. Continue a clip's record instead.")
     samples, rate = read_audio(path, generator.channels)
-    samples, hop = (
-        resample(samples[: round(seconds * rate)], rate, generator.sample_rate),
-        round(generator.sample_rate / generator.frame_rate),
-    )
+    samples = resample(samples[: round(seconds * rate)], rate, generator.sample_rate)
+    hop = samples_per_frame(generator)
     if len(samples) < hop:
         raise PlancriticError(f"{path} is shorter than one of the model's frames.")
     return generator.encode(torch.from_numpy(samples[: len(samples) // hop * hop].T.copy()))

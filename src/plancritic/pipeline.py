@@ -4,7 +4,7 @@ import os
 import secrets
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, overload
@@ -14,10 +14,10 @@ from torch import Tensor
 from plancritic import builtin
 from plancritic.clip import Clip
 from plancritic.critics.find import find_trained
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.critics.setup import Setup
 from plancritic.engine.backend import choose_device
-from plancritic.errors import PlancriticError
+from plancritic.errors import PlancriticError, naming
 from plancritic.files import Name
 from plancritic.fingerprint import fingerprint
 from plancritic.generators.find import Model, find_generator
@@ -64,6 +64,10 @@ def with_defaults(model: Model | None, reward: AnyReward | None, critic: str | N
     return builtin.NAME if model is None else model, reward
 
 
+def _several(prompts: str | Iterable[str]) -> list[str]:
+    return list(prompts) if isinstance(prompts, Iterable) and not isinstance(prompts, str) else [prompts]
+
+
 class Pipeline:
     def __init__(self, generator: Generator, reward: Reward | None, critic: str | None = None) -> None:
         self._guide = Guide(generator, critic)
@@ -95,7 +99,7 @@ class Pipeline:
 
         Clip i has the seed `seeds[i]` if that is given, and otherwise `seed + i`.
         """
-        prompts = [prompt] if isinstance(prompt, str) else list(prompt)
+        prompts = _several(prompt)
         opening, job, guidance = self._prepare(options)
         notes = self._check_all(prompts)
         texts = [text for text in prompts for _ in range(options.takes)]
@@ -133,7 +137,7 @@ class Pipeline:
     def refusals(self, prompts: Iterable[str]) -> dict[int, str]:
         """Why each prompt that cannot be used cannot, by its index."""
         refusals = {}
-        for index, prompt in enumerate(prompts):
+        for index, prompt in enumerate(_several(prompts)):
             try:
                 self.check(prompt)
             except PlancriticError as error:
@@ -143,10 +147,8 @@ class Pipeline:
     def _check_all(self, prompts: list[str]) -> dict[str, list[str]]:
         notes: dict[str, list[str]] = {}
         for number, prompt in enumerate(prompts, 1):
-            try:
+            with naming(f"Prompt {number}") if len(prompts) > 1 else nullcontext():
                 notes[prompt] = self.check(prompt)
-            except PlancriticError as error:
-                raise PlancriticError(f"Prompt {number}: {error}" if len(prompts) > 1 else str(error)) from None
         return notes
 
     def _still_to_come(self, prompt: str, opening: Opening | None) -> str:

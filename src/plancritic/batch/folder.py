@@ -9,7 +9,9 @@ from typing import Any
 
 from plancritic.clip import RECORD
 from plancritic.errors import PlancriticError
-from plancritic.files import NewerFormat, numbered, write_whole
+from plancritic.file_names import numbered
+from plancritic.files import write_whole
+from plancritic.formats import NewerFormat
 from plancritic.text.tables import csv_bytes
 
 Summary = dict[str, Any]  # a line of `generate --json`

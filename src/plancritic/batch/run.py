@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from plancritic.audio.files import FORMATS, check_format
 from plancritic.batch.folder import Summary, earlier_clips, write_index
-from plancritic.batch.rows import Row, naming, read_rows
+from plancritic.batch.rows import Row, read_rows
 from plancritic.clip import Clip, free_path
-from plancritic.errors import PlancriticError
-from plancritic.files import Name, check_writable, safe_name, slug, user_path
+from plancritic.errors import PlancriticError, naming
+from plancritic.file_names import safe_name, slug
+from plancritic.files import Name, check_writable, user_path
 from plancritic.fingerprint import fingerprint
 from plancritic.options import SEEDS, Options
 from plancritic.terminal import say

@@ -6,7 +6,8 @@ from pathlib import Path
 from plancritic.audio.files import FORMATS, check_format
 from plancritic.clip import check_replaceable, free_path
 from plancritic.errors import PlancriticError
-from plancritic.files import check_writable, slug, user_path
+from plancritic.file_names import slug
+from plancritic.files import check_writable, user_path
 
 
 class Destination:

@@ -4,9 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plancritic.critics.interface import Job
-from plancritic.errors import PlancriticError
-from plancritic.generators.interface import Candidates, ShowsLikelihood
+from plancritic.critics.job import Job
+from plancritic.generators.interface import Candidates, log_likelihood_of
 
 
 class RandomCritic:
@@ -26,9 +25,7 @@ class LikelihoodCritic:
         pass
 
     def values(self, candidates: Candidates) -> Tensor:
-        if not isinstance(candidates, ShowsLikelihood):
-            raise PlancriticError("The critic 'likelihood' needs candidates that have a log_likelihood().")
-        return candidates.log_likelihood()
+        return log_likelihood_of(candidates)
 
     def select(self, parents: Tensor) -> None:
         pass

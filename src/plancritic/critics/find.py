@@ -6,7 +6,8 @@ from collections.abc import Callable
 from plancritic import builtin
 from plancritic.critics.controls import LikelihoodCritic, RandomCritic
 from plancritic.critics.folder import CONFIG, NETWORKS, TrainedCritic
-from plancritic.critics.interface import Critic, Job
+from plancritic.critics.interface import Critic
+from plancritic.critics.job import Job
 from plancritic.critics.listen import ListenCritic
 from plancritic.errors import PlancriticError
 from plancritic.files import user_path

@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from plancritic.checkpoint import Checkpoint
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.critics.network import ValueNetwork
 from plancritic.critics.setup import Setup
 from plancritic.critics.state import StateNetwork
 from plancritic.critics.transformer import TransformerNetwork
-from plancritic.errors import PlancriticError
-from plancritic.files import Format
+from plancritic.formats import Format
 
 NETWORKS: dict[str, type[StateNetwork | TransformerNetwork]] = {
     "state": StateNetwork,
@@ -41,13 +40,10 @@ class CriticConfig:
 
     @classmethod
     def read(cls, folder: Path) -> "CriticConfig":
-        fields = _FORMAT.read(folder / CONFIG)
-        try:
+        with _FORMAT.unpacking(folder / CONFIG) as fields:
             config = cls(setup=Setup.from_fields(fields.pop("setup")), **fields)
             if config.kind not in NETWORKS or config.interval < 1:
                 raise KeyError(config.kind)
-        except (AttributeError, KeyError, TypeError) as error:
-            raise PlancriticError(f"Cannot read {folder / CONFIG}: it is damaged ({error}).") from error
         return config
 
     def describe(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.generators.interface import Candidates, Streams
 from plancritic.rewards.embedding import EmbeddingReward
 

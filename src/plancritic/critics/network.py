@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from plancritic.critics.interface import Critic, Job
+from plancritic.critics.interface import Critic
+from plancritic.critics.job import Job
 
 
 class Estimate(NamedTuple):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from plancritic import builtin
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.engine.sampling import Sampling
 from plancritic.generators.interface import Generator
 from plancritic.plugins import is_code, stored_name

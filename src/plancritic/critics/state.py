@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.critics.network import Estimate, ValueNetwork, mlp, value_head
 from plancritic.generators.interface import POOLED_STEPS, Candidates, ShowsStates
 from plancritic.rewards.embedding import EmbeddingReward

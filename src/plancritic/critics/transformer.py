@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.critics.network import Estimate, ValueNetwork, value_head
 from plancritic.engine.machine import has_native_bf16
 from plancritic.errors import PlancriticError

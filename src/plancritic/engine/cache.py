@@ -125,10 +125,10 @@ class SharedCache(KVCache):
     """Each layer is [2, heads, slots, head width], and each row lists its steps' slots. Forks share their past."""
 
     def __init__(self, layers: int, rows: int, heads: int, head_width: int, backend: Backend) -> None:
-        from plancritic.engine.loops import attend_to_slots
+        from plancritic.engine import loops  # Numba takes a while to import.
 
         super().__init__(layers, heads, torch.empty(2, heads, 0, head_width, dtype=backend.cache_dtype))
-        self._slots, self._attend = torch.empty(rows, 0, dtype=torch.long), attend_to_slots
+        self._slots, self._loops = torch.empty(rows, 0, dtype=torch.long), loops
 
     def _lay_out(self, steps: int, parents: Tensor | None) -> None:
         slots = self._slots if parents is None else self._slots[parents]
@@ -137,8 +137,7 @@ class SharedCache(KVCache):
         for index, old in enumerate(self._layers):
             shape = (2, self._heads, len(kept) + fresh.numel(), old.shape[-1])
             self._layers[index] = new = large_empty(shape, old.dtype)
-            for source, target in zip(old.flatten(0, 1), new.flatten(0, 1), strict=True):
-                torch.index_select(source, 0, kept, out=target[: len(kept)])
+            self._loops.copy_slots(old, kept, new)
         self._slots = torch.cat([places, fresh], 1)
 
     def _fill(self, layer: int, key_value: Tensor) -> None:
@@ -146,7 +145,7 @@ class SharedCache(KVCache):
         self._layers[layer].unflatten(2, (rows, -1))[:, :, :, :steps] = key_value.permute(2, 3, 0, 1, 4)
 
     def _step(self, layer: int, qkv: Tensor) -> Tensor:
-        return self._attend(qkv, self._layers[layer], self._slots, self.length)
+        return self._loops.attend_to_slots(qkv, self._layers[layer], self._slots, self.length)
 
 
 def _round_up(number: int, unit: int) -> int:

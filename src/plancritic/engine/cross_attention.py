@@ -1,7 +1,7 @@
 """Attention to the prompt, with everything that depends on the prompt alone done once."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -73,7 +73,7 @@ class CrossAttention:
 
     def _folded(self, texts: Sequence[Tensor]) -> AddAttention:
         """Multiply the two projections into a short prompt's keys and values, which are smaller."""
-        from plancritic.engine.loops import add_folded_attention
+        from plancritic.engine.loops import folded_attention
 
         keys, values, offsets = zip(*map(self._project, texts), strict=True)
         query, out = (
@@ -81,13 +81,7 @@ class CrossAttention:
         )
         # Each head's weights sum to one, so a share of the bias can ride on every token.
         share = self._biases[2] / self._heads if self._biases else 0
-        tables = [
-            torch.stack([key.transpose(0, 1) @ query, value.transpose(0, 1) @ out + share])
-            for key, value in zip(keys, values, strict=True)
-        ]
-        return partial(
-            add_folded_attention,
-            torch.cat(tables, 2).to(self._backend.cache_dtype),
-            torch.cat(offsets).float(),
-            torch.tensor([0, *map(len, keys)]).cumsum(0),
-        )
+        to_scores = torch.cat([own.transpose(0, 1) @ query for own in keys], 1)
+        to_output = torch.cat([own.transpose(0, 1) @ out + share for own in values], 1)
+        dtype, lengths = self._backend.cache_dtype, [len(text) for text in texts]
+        return folded_attention(to_scores.to(dtype), to_output.to(dtype), torch.cat(offsets).float(), lengths)

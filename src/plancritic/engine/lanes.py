@@ -17,6 +17,7 @@ from torch import Tensor
 
 _BITS = {torch.bfloat16: torch.uint16, torch.float16: torch.int16}
 _FLOAT, _HALF, _WORD, _SHORT = ir.FloatType(), ir.HalfType(), ir.IntType(32), ir.IntType(16)
+_CACHE_LINE = 64  # bytes
 _define: Any = intrinsic
 
 
@@ -89,6 +90,20 @@ def save(_: Any, target: Any, index: Any, vector: Any) -> Any:
         builder.store(value, _place(context, builder, signature, arguments, vector), align=1)
 
     return (types.none(target, index, vector), emit) if target.layout == "C" else None
+
+
+@_define
+def prefetch(_: Any, source: Any, index: Any, size: Any) -> Any:
+    """Ask memory now for a vector that will be loaded soon."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        first = builder.bitcast(_place(context, builder, signature, arguments, _sized(size)), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _WORD, _WORD, _WORD])
+        ask = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, _sized(size).count * source.dtype.bitwidth // 8, _CACHE_LINE):
+            builder.call(ask, [builder.gep(first, [_WORD(offset)]), _WORD(0), _WORD(3), _WORD(1)])
+
+    return types.none(source, index, size), emit
 
 
 def _filled(builder: Any, number: Any, vector: _Vector) -> Any:

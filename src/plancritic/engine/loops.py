@@ -4,6 +4,7 @@ Every row is computed on its own, so its result does not depend on its neighbour
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from plancritic.engine.jit import compiled, share_out
-from plancritic.engine.lanes import array, lanes, load, save, total, zeros
+from plancritic.engine.lanes import array, lanes, load, prefetch, save, total, zeros
 
 ZERO_POINT = 128
 _MOST_LANES = 64
@@ -48,11 +49,13 @@ def _attend(
         query = load(qkv, (row, 0, head), size) * width**-0.5
         top = _LOWEST
         for past in range(step + 1):
+            prefetch(store, (1, head, slots[row, past]), size)
             weights[past] = total(query * load(store, (0, head, slots[row, past]), size))
             top = max(top, weights[past])
         _softmax(weights, top)
-        mix = zeros(size)
+        mix, (next_head, next_row) = zeros(size), divmod(min(task + 1, last - 1), len(qkv))
         for past in range(step + 1):
+            prefetch(store, (0, next_head, slots[next_row, past]), size)
             mix += load(store, (1, head, slots[row, past]), size) * weights[past]
         save(mixed, (row, head * width), mix)
 
@@ -73,48 +76,95 @@ def _softmax(scores: ndarray, top: np.float32) -> None:
         scores[index] /= mass
 
 
-def add_folded_attention(tables: Tensor, offsets: Tensor, edges: Tensor, residual: Tensor, x: Tensor) -> None:
-    """Add attention from x [rows, width] to the tokens edges[p] to edges[p + 1], for the rows of each prompt p.
+def copy_slots(old: Tensor, slots: Tensor, new: Tensor) -> None:
+    """Those slots of a store become the first of a new one."""
+    old, new = old.flatten(0, 1), new.flatten(0, 1)
+    _copy_all(torch.get_num_threads(), len(old), array(old), array(slots), array(new), lanes(old.shape[2]))
 
-    Of tables [2, heads, tokens, width], the first turns a row into scores, and the second weights into the output.
+
+@compiled
+def _copy_all(threads: int, tasks: int, *given: Any) -> None:
+    share_out(_copy, threads, tasks, given)
+
+
+@compiled
+def _copy(first: int, last: int, old: ndarray, slots: ndarray, new: ndarray, size: Any) -> None:
+    for head in range(first, last):
+        for place, slot in enumerate(slots):
+            save(new, (head, place), load(old, (head, slot), size))
+
+
+def folded_attention(keys: Tensor, values: Tensor, offsets: Tensor, lengths: list[int]) -> Callable[..., None]:
+    """Gives add(residual, x), for rows [rows, width] of prompts of those lengths, a prompt's rows together.
+
+    Keys [heads, tokens, width] turn a row into scores, to which offsets [tokens, heads] are added. Values of the same
+    shape turn the weights into the output.
     """
-    size = lanes(math.gcd(tables.shape[3], _MOST_LANES))
-    _fold_all(min(torch.get_num_threads(), len(x)), len(x), *map(array, (residual, x, tables, offsets, edges)), size)
+    stride = math.gcd(keys.shape[2], _MOST_LANES)
+    blocks = values.unflatten(2, (-1, stride)).permute(2, 0, 1, 3)
+    tables = [*(array(part.contiguous()) for part in (keys, blocks, offsets)), np.cumsum([0, *lengths]), lanes(stride)]
+    return lambda residual, x: _fold_all(torch.get_num_threads(), array(residual), array(x), *tables)
 
 
 @compiled
-def _fold_all(threads: int, tasks: int, *given: Any) -> None:
-    share_out(_fold, threads, tasks, given)
-
-
-@compiled
-def _fold(
-    first: int, last: int, residual: ndarray, x: ndarray, tables: ndarray, offsets: ndarray, edges: ndarray, size: Any
+def _fold_all(
+    threads: int,
+    residual: ndarray,
+    x: ndarray,
+    keys: ndarray,
+    blocks: ndarray,
+    offsets: ndarray,
+    edges: ndarray,
+    size: Any,
 ) -> None:
-    (_, heads, tokens, width), stride = tables.shape, len(size.lanes)
-    weights, state, update = np.empty(tokens, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
-    for row in range(first, last):
-        prompt = row * (len(edges) - 1) // len(x)
+    prompts = len(edges) - 1
+    weights = np.empty((len(x) // prompts, *keys.shape[:2]), np.float32)
+    share_out(_weigh, threads, prompts * len(keys), (x, keys, offsets, edges, weights, size))
+    share_out(_mix, threads, prompts * len(blocks), (residual, blocks, edges, weights, size))
+
+
+@compiled
+def _weigh(
+    first: int, last: int, x: ndarray, keys: ndarray, offsets: ndarray, edges: ndarray, weights: ndarray, size: Any
+) -> None:
+    """Like `_mix`, it takes rows in twos, which share the reading of the table. An odd row pairs with itself."""
+    rows = len(weights)
+    for task in range(first, last):
+        prompt, head = divmod(task, len(keys))
         start, stop = edges[prompt], edges[prompt + 1]
-        for at in range(0, width, stride):
-            save(state, (at,), load(x, (row, at), size))
-            save(update, (at,), load(residual, (row, at), size))
-        for head in range(heads):
-            top = _LOWEST
+        for one in range(0, rows, 2):
+            two = min(one + 1, rows - 1)
             for token in range(start, stop):
-                products = zeros(size)
-                for at in range(0, width, stride):
-                    products += load(state, (at,), size) * load(tables, (0, head, token, at), size)
-                weights[token] = total(products) + offsets[token, head]
-                top = max(top, weights[token])
-            _softmax(weights[start:stop], top)
-            for at in range(0, width, stride):
-                mix = load(update, (at,), size)
-                for token in range(start, stop):
-                    mix += load(tables, (1, head, token, at), size) * weights[token]
-                save(update, (at,), mix)
-        for at in range(0, width, stride):
-            save(residual, (row, at), load(update, (at,), size))
+                ones = twos = zeros(size)
+                for at in range(0, x.shape[1], len(size.lanes)):
+                    key = load(keys, (head, token, at), size)
+                    ones += key * load(x, (prompt * rows + one, at), size)
+                    twos += key * load(x, (prompt * rows + two, at), size)
+                weights[one, head, token] = total(ones) + offsets[token, head]
+                weights[two, head, token] = total(twos) + offsets[token, head]
+        for row in range(rows):
+            scores = weights[row, head, start:stop]
+            _softmax(scores, scores.max())
+
+
+@compiled
+def _mix(
+    first: int, last: int, residual: ndarray, blocks: ndarray, edges: ndarray, weights: ndarray, size: Any
+) -> None:
+    rows, heads, _ = weights.shape
+    for task in range(first, last):
+        prompt, block = divmod(task, len(blocks))
+        base, at = prompt * rows, block * len(size.lanes)
+        for one in range(0, rows, 2):
+            two = min(one + 1, rows - 1)
+            ones, twos = load(residual, (base + one, at), size), load(residual, (base + two, at), size)
+            for head in range(heads):
+                for token in range(edges[prompt], edges[prompt + 1]):
+                    value = load(blocks, (block, head, token), size)
+                    ones += value * weights[one, head, token]
+                    twos += value * weights[two, head, token]
+            save(residual, (base + one, at), ones)
+            save(residual, (base + two, at), twos)
 
 
 def quantise_rows(x: Tensor) -> tuple[Tensor, Tensor]:

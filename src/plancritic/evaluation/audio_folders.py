@@ -12,7 +12,7 @@ from plancritic.audio.files import read_audio
 from plancritic.clip import read_take, record_path
 from plancritic.errors import PlancriticError
 from plancritic.evaluation.items import Item
-from plancritic.files import NewerFormat
+from plancritic.formats import NewerFormat
 
 _MOST_NAMED = 10
 _SUFFIXES = {f".{name.lower()}" for name in soundfile.available_formats()} | {".opus", ".oga", ".aif"}

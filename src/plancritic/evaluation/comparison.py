@@ -11,7 +11,8 @@ from plancritic.evaluation.figures import summarise
 from plancritic.evaluation.folder import Evaluation, System, system_key
 from plancritic.evaluation.items import Item
 from plancritic.evaluation.measures import Meters
-from plancritic.files import Format, reading, write_whole
+from plancritic.files import reading, write_whole
+from plancritic.formats import Format
 from plancritic.rewards.interface import reward_fingerprint
 from plancritic.rewards.sums import first_embedding
 

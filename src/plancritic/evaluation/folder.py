@@ -9,8 +9,9 @@ from typing import Any
 from plancritic.clip import record_path
 from plancritic.errors import PlancriticError
 from plancritic.evaluation.items import Item
-from plancritic.files import Format, check_unused, write_whole
+from plancritic.files import check_unused, write_whole
 from plancritic.fingerprint import fingerprint
+from plancritic.formats import Format
 from plancritic.options import check_unchanged
 
 _FORMAT = Format("plancritic-evaluation", 1)

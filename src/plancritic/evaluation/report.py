@@ -11,7 +11,8 @@ from plancritic.drawing.html import fill_template, inline, inline_picture
 from plancritic.drawing.sound import draw_sound
 from plancritic.evaluation.items import MOST_EVENTS
 from plancritic.evaluation.wording import headline, show_figure
-from plancritic.files import Format, write_whole
+from plancritic.files import write_whole
+from plancritic.formats import Format
 from plancritic.text.tables import csv_bytes
 
 _RESULTS = Format("plancritic-results", 1)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from plancritic.checkpoint import Checkpoint, build_module, read_pickled
+from plancritic.checkpoint import Checkpoint, build_module
 from plancritic.engine.backend import Backend
 from plancritic.engine.sampling import Sampling
 from plancritic.generators.audiocraft_settings import Settings
@@ -21,6 +21,7 @@ from plancritic.generators.musicgen_step import PackedDecoder
 from plancritic.generators.trunk import DecoderShape
 from plancritic.hub import Repository
 from plancritic.text.encoder import T5_TOKENS, TextEncoder
+from plancritic.weights import read_pickled
 
 DECODER_FILE, _CODEC_FILE = "state_dict.bin", "compression_state_dict.bin"
 _PROJECTION = [f"condition_provider.conditioners.description.output_proj.{part}" for part in ("weight", "bias")]

@@ -8,6 +8,7 @@ from torch import Tensor
 from plancritic import builtin
 from plancritic.audio.mel import MelSpectrogram
 from plancritic.engine.backend import Backend
+from plancritic.engine.linear import pack_layers
 from plancritic.engine.sampling import Sampling
 from plancritic.errors import PlancriticError
 from plancritic.generators.delayed import DelayedGenerator
@@ -41,12 +42,15 @@ class BuiltinGenerator(DelayedGenerator):
         config = builtin.config()
         shape = DecoderShape(**config["decoder"])
         super().__init__(PackedDecoder(shape, builtin.weights("decoder").__getitem__, backend), config["delays"])
+        # More would not stay in a CPU's cache.
+        self.samples_at_once = 200_000 if backend.device.type == "cpu" else 4_000_000
         self.licence = config["licence"]
         self.sampling = Sampling(**config["sampling"])
         self._scene = SceneEncoder(len(builtin.sounds()), shape.width)
         self._scene.load_state_dict(builtin.weights("scene"))
         self.codec = MelCodec().to(backend.device)
         self.codec.load_state_dict(builtin.weights("codec"))
+        pack_layers(self.codec.requires_grad_(False))
 
     def check(self, prompt: str) -> list[str]:
         turns = len(_turn_shares(prompt))

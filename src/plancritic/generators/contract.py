@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from plancritic.errors import PlancriticError
-from plancritic.generators.interface import Candidates, Encodes, Generator, Resumes, Window
+from plancritic.generators.interface import Candidates, Encodes, Generator, Resumes, Window, samples_per_frame
 from plancritic.generators.own import own_generator
 
 _ROWS, _FRAMES, _CUT = 3, 24, 12
@@ -18,9 +18,11 @@ def check_generator(generator: Generator, prompts: Sequence[str] = ("a dog barks
 
     Give it one that runs in fp32: in half precision, rounding can make a clip depend on its batch.
     """
+    if isinstance(prompts, str) or len(prompts) != 2:
+        raise PlancriticError("check_generator needs a list of two prompts.")
     generator, (first, second) = own_generator(generator), prompts
     frames, extra, sampling = min(_FRAMES, generator.max_frames), generator.extra_steps, generator.sampling
-    cut, steps, hop = min(_CUT, frames // 2), frames + extra, round(generator.sample_rate / generator.frame_rate)
+    cut, steps, hop = min(_CUT, frames // 2), frames + extra, samples_per_frame(generator)
 
     def require(holds: object, promise: str) -> None:
         if not holds:

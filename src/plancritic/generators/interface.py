@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from plancritic.engine.backend import Backend
 from plancritic.engine.sampling import Sampling
+from plancritic.errors import PlancriticError
 from plancritic.text.events import Reading, events_due
 
 POOLED_STEPS = 16
@@ -35,6 +36,12 @@ class ShowsLikelihood(Protocol):
 
     def log_likelihood(self) -> Tensor:
         """Each row's mean log-probability a token, [rows]."""
+
+
+def log_likelihood_of(candidates: Candidates) -> Tensor:
+    if not isinstance(candidates, ShowsLikelihood):
+        raise PlancriticError("The critic 'likelihood' needs candidates that have a log_likelihood().")
+    return candidates.log_likelihood()
 
 
 @runtime_checkable
@@ -88,6 +95,10 @@ class Generator(Protocol):
     @abstractmethod
     def decode(self, codes: Tensor, draft: bool = False) -> Tensor:
         """Audio [rows, channels, samples] on the CPU. A draft need only be good enough to judge."""
+
+
+def samples_per_frame(generator: Generator) -> int:
+    return round(generator.sample_rate / generator.frame_rate)
 
 
 @dataclass(frozen=True)

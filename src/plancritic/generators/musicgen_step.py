@@ -15,6 +15,7 @@ from plancritic.fingerprint import fingerprint, sample_bytes
 from plancritic.generators.musicgen_network import Trunk, positions, weight_names
 from plancritic.generators.stepping import Choose, ReadWeight, branches
 from plancritic.generators.trunk import DecoderShape
+from plancritic.weights import shaped
 
 
 def _norm(read: ReadWeight, name: str, backend: Backend) -> Callable[[Tensor], Tensor]:
@@ -43,8 +44,7 @@ class PackedDecoder:
         expected = weight_names(shape)
 
         def read(name: str) -> Tensor:
-            if (weight := read_weight(name)).shape != expected[name]:
-                raise ValueError(f"{name} has the shape {[*weight.shape]}, and its settings say otherwise")
+            weight = shaped(read_weight(name), name, expected[name])
             samples[name] = sample_bytes(weight)
             return weight
 

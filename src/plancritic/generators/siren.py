@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from plancritic.checkpoint import Checkpoint, Weights
+from plancritic.checkpoint import Checkpoint
 from plancritic.engine.backend import Backend
 from plancritic.engine.sampling import Sampling
 from plancritic.fingerprint import fingerprint
@@ -12,6 +12,8 @@ from plancritic.generators.siren_manifest import Manifest
 from plancritic.generators.siren_step import PackedSiren
 from plancritic.generators.siren_weights import ExpertWeights
 from plancritic.text.encoder import TextEncoder
+from plancritic.text.tokens import roberta_limit
+from plancritic.weights import Weights
 
 # The manifest names neither.
 _TEXT_ENCODER, _CODEC = "laion/clap-htsat-unfused", "descript/dac_16khz"
@@ -30,8 +32,7 @@ def load_siren(manifest: Manifest, backend: Backend) -> ComposedGenerator:
             experts.append(ExpertWeights(stored := Weights([file]), shape, settings))
             source.require_keys(stored, experts[-1].shapes)
         text_tower = _text_tower(clap, shape.text_width)
-        # RoBERTa's positions start after its pad token.
-        most_tokens = min(settings["max_prompt_len"], text_tower.config.max_position_embeddings - 2)
+        most_tokens = min(settings["max_prompt_len"], roberta_limit(text_tower.config))
         return ComposedGenerator(
             source,
             TextEncoder(clap.tokenizer(), text_tower, most_tokens, backend.device),

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from plancritic.generators.siren_network import SirenShape
+from plancritic.weights import shaped
 
 _STACKS = {"blocks": "spatial_blocks", "depth": "factorized_blocks"}
 _SHARED = {"ffn_up": "feed_forward.gate_value", "ffn_down": "feed_forward.down"}
@@ -74,9 +75,7 @@ class ExpertWeights:
         return weight
 
     def _read(self, key: str) -> Tensor:
-        if (weight := self._stored[key]).shape != self.shapes[key]:
-            raise ValueError(f"{key} has the shape {[*weight.shape]}, and its settings say otherwise")
-        return weight.float()
+        return shaped(self._stored[key], key, self.shapes[key]).float()
 
     def _vectors(self, codebook: int) -> Tensor:
         with_ones = F.pad(self._read(f"codebooks.layers.{codebook}.codebook.weight"), (0, 1), value=1)

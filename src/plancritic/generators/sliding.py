@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from plancritic.engine.sampling import Sampling
-from plancritic.generators.interface import Candidates, Generator, Resumes, ShowsLikelihood, Window
+from plancritic.generators.interface import Candidates, Generator, Resumes, ShowsLikelihood, Window, log_likelihood_of
 
 # The share of a window that the next one hears again: audiocraft's 12 s of MusicGen's 30.
 _OVERLAP = 0.4
@@ -58,9 +58,8 @@ class SlidingCandidates:
         return self._summed_likelihood() / max(self.codes().shape[-1], 1)
 
     def _summed_likelihood(self) -> Tensor:
-        assert isinstance(self._inner, ShowsLikelihood)
         frames = max(self._inner.codes().shape[-1] - self._window.given_frames, 1)
-        return self._likelihood_sum + self._inner.log_likelihood() * frames
+        return self._likelihood_sum + log_likelihood_of(self._inner) * frames
 
     def _all_codes(self) -> Tensor:
         codes = self._inner.codes()

@@ -14,7 +14,7 @@ from plancritic.clip import Clip
 from plancritic.drawing.canvas import render
 from plancritic.drawing.sound import draw_sound
 from plancritic.engine.memory import release_freed_memory
-from plancritic.files import slug
+from plancritic.file_names import slug
 from plancritic.options import Options
 from plancritic.pipeline import Pipeline
 

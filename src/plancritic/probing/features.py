@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from plancritic.audio.files import encode, read_audio
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.errors import PlancriticError
 from plancritic.generators.interface import POOLED_STEPS, LendsLayers, ShowsStates
 from plancritic.opening import encode_file

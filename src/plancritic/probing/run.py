@@ -17,8 +17,9 @@ from plancritic.errors import PlancriticError
 from plancritic.evaluation.audio_folders import require_files
 from plancritic.evaluation.items import check_items, choose_items
 from plancritic.extras import import_extra
-from plancritic.files import Format, Name, check_unused, claim, user_path, write_whole
+from plancritic.files import Name, check_unused, claim, user_path, write_whole
 from plancritic.fingerprint import fingerprint
+from plancritic.formats import Format
 from plancritic.generators.find import Model
 from plancritic.generators.interface import POOLED_STEPS
 from plancritic.options import DURATION, SEEDS, Options, check_number, check_unchanged

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.evaluation.figures import bootstrap
 from plancritic.options import SEEDS
 from plancritic.rewards.embedding import CosineReward

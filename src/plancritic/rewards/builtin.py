@@ -31,8 +31,8 @@ class BuiltinScorer:
     def __init__(self, device: torch.device) -> None:
         load_text_encoder()
         tower = SoundTower(len(builtin.sounds()))
-        tower.load_state_dict(builtin.weights("scorer"))
-        self.fingerprint = weights_fingerprint(builtin.weights("scorer"))
+        tower.load_state_dict(weights := builtin.weights("scorer"))
+        self.fingerprint = weights_fingerprint(weights)
         self._device, self._mel = device, MelSpectrogram().to(device)
         self._tower = tower.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 

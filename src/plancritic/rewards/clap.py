@@ -8,7 +8,7 @@ from plancritic.checkpoint import Checkpoint
 from plancritic.engine.linear import pack_layers
 from plancritic.fingerprint import weights_fingerprint
 from plancritic.rewards.interface import Windows
-from plancritic.text.tokens import tokenise
+from plancritic.text.tokens import roberta_limit, tokenise
 
 _BATCH = 8
 
@@ -25,8 +25,7 @@ class Clap:
             self._extractor = extractor = ClapFeatureExtractor.from_pretrained(checkpoint.folder)
         self._tokenizer, self._model = checkpoint.tokenizer(), checkpoint.module(ClapModel, config).to(device)
         self._device, self._fused = device, self._model.config.audio_config.enable_fusion
-        # RoBERTa's positions start after its pad token.
-        self._most_tokens = self._model.config.text_config.max_position_embeddings - 2
+        self._most_tokens = roberta_limit(self._model.config.text_config)
         filters = extractor.mel_filters if extractor.truncation == "fusion" else extractor.mel_filters_slaney
         self._filters = torch.from_numpy(filters).float().to(device)
         self._window = torch.hann_window(extractor.fft_window_size, device=device)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from plancritic.critics.find import UNTRAINED, find_default, find_trained
 from plancritic.critics.folder import TrainedCritic
-from plancritic.critics.interface import Critic, Job
+from plancritic.critics.interface import Critic
+from plancritic.critics.job import Job
 from plancritic.critics.setup import Setup, model_fingerprint
 from plancritic.errors import PlancriticError
 from plancritic.generators.interface import Generator

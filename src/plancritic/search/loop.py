@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plancritic.critics.interface import Critic, Job
+from plancritic.critics.interface import Critic
+from plancritic.critics.job import Job
 from plancritic.critics.listen import ListenCritic
 from plancritic.search.strategies import Stage
 
@@ -83,7 +84,7 @@ def _note(histories: list[list[Cut]], step: int, values: Tensor, parents: Tensor
 
 
 def _nan_last(values: Tensor) -> Tensor:
-    return values.float().nan_to_num(-_WORST, posinf=_WORST, neginf=-_WORST)
+    return values.float().nan_to_num(-_WORST, posinf=-_WORST, neginf=-_WORST)
 
 
 def _flat(parents: Tensor, rows: int) -> Tensor:
@@ -99,7 +100,7 @@ def _resample(log_weights: Tensor, streams: Sequence[np.random.Generator]) -> Te
     """Systematic resampling: each row's children are its expected number, rounded up or down."""
     rows = log_weights.shape[1]
     marks = (torch.arange(1, rows + 1) - torch.tensor([[stream.random()] for stream in streams])) / rows
-    mass = _nan_last(log_weights).softmax(1).cumsum(1)
+    mass = log_weights.nan_to_num(-_WORST, _WORST, -_WORST).softmax(1).cumsum(1)
     return torch.searchsorted(mass, marks * mass[:, -1:])
 
 

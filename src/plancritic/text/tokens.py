@@ -13,6 +13,11 @@ def tokenise(tokenizer: Any, text: str, limit: int) -> Tensor:
     return within_limit(tokenizer(text, verbose=False)["input_ids"], limit)
 
 
+def roberta_limit(config: Any) -> int:
+    """Its positions start after its pad token."""
+    return config.max_position_embeddings - 2
+
+
 def within_limit(ids: list[int], limit: int) -> Tensor:
     """A text that is too long is refused, never cut."""
     if len(ids) > limit:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from plancritic import layout
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
 from plancritic.generators.find import Model

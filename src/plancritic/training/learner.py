@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.critics.network import ValueNetwork
 from plancritic.critics.state import StateNetwork
 from plancritic.critics.transformer import TransformerNetwork

@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 
 from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
-from plancritic.files import Format, check_unused, write_whole
+from plancritic.files import check_unused, write_whole
 from plancritic.fingerprint import fingerprint
+from plancritic.formats import Format
 from plancritic.options import SEEDS
 from plancritic.text.columns import Caption
 from plancritic.training.holdout import distinct

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from plancritic.critics.folder import CONFIG, CriticConfig, weights_file
-from plancritic.critics.interface import Job
+from plancritic.critics.job import Job
 from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
 from plancritic.files import Name, claim, user_path, write_whole
