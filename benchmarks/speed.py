@@ -4,10 +4,13 @@ import argparse
 import json
 from dataclasses import replace
 from typing import Any
+from unittest import mock
 
+import torch
 from stock import PROMPT, SAMPLING, StockMusicgen, seconds
 
 import plancritic
+from plancritic.engine import machine
 from plancritic.engine.backend import DTYPES
 from plancritic.generators.interface import Generator
 
@@ -20,11 +23,23 @@ def _ours(generator: Generator, rows: int, steps: int) -> None:
     candidates.codes()
 
 
-def _theirs(stock: dict[str, StockMusicgen], rows: int, steps: int) -> dict[str, float]:
+class _Plain:
+    """For a model that transformers lacks: our cached step on torch's own operators, as on a CPU that is not x86."""
+
+    def __init__(self, name: str, precision: str, device: torch.device) -> None:
+        with mock.patch.object(machine, "is_x86", lambda _: False):
+            self._generator = plancritic.load(name, reward="none", device=str(device), precision=precision).generator
+
+    def tokens(self, rows: int, steps: int) -> None:
+        with mock.patch.object(machine, "is_x86", lambda _: False):
+            _ours(self._generator, rows, steps)
+
+
+def _theirs(stock: dict[str, Any], rows: int, steps: int) -> dict[str, float]:
     """An emulated precision would take hours at full size, so only those close in a short trial run."""
     trial = {name: seconds(model.tokens, min(rows, 16), max(48 // rows, 6)) for name, model in stock.items()}
     close = [name for name, taken in trial.items() if taken < 1.25 * min(trial.values())]
-    return {f"transformers {name}": seconds(stock[name].tokens, rows, steps) for name in close}
+    return {f"baseline {name}": seconds(stock[name].tokens, rows, steps) for name in close}
 
 
 def main() -> None:
@@ -32,14 +47,16 @@ def main() -> None:
     parser.add_argument("model", help="a hub id or folder; random_checkpoints.py makes one")
     parser.add_argument("--work", nargs="+", default=["1x291", "16x291", "128x32"], metavar="ROWSxSTEPS")
     parser.add_argument("--precision", nargs="+", default=["auto"], help="ours")
-    parser.add_argument("--stock", nargs="*", default=DTYPES, help="theirs; give none for a model that they lack")
+    parser.add_argument("--stock", nargs="+", default=DTYPES, help="the baseline's precisions")
+    parser.add_argument("--plain", action="store_true", help="take plain PyTorch as the baseline, not transformers")
     parser.add_argument("--device", default="auto")
     given = parser.parse_args()
     ours = [
         plancritic.load(given.model, reward="none", device=given.device, precision=precision).generator
         for precision in given.precision
     ]
-    stock = {name: StockMusicgen(given.model, name, ours[0].backend.device) for name in given.stock}
+    baseline = _Plain if given.plain else StockMusicgen
+    stock: dict[str, Any] = {name: baseline(given.model, name, ours[0].backend.device) for name in given.stock}
     for model in stock.values():
         model.tokens(1, 6)
     for generator in ours:
@@ -51,8 +68,7 @@ def main() -> None:
         for generator in ours:
             taken, precision = seconds(_ours, generator, rows, steps), generator.backend.precision
             result[f"plancritic {precision}"] = taken
-            if theirs:
-                result[f"ratio {precision}"] = round(min(theirs.values()) / taken, 2)
+            result[f"ratio {precision}"] = round(min(theirs.values()) / taken, 2)
         print(json.dumps(result), flush=True)
 
 

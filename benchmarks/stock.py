@@ -33,7 +33,7 @@ class StockMusicgen:
         self._model: Any = transformers.MusicgenForConditionalGeneration.from_pretrained(name, dtype=DTYPES[precision])
         self._model.to(device)
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        self.sample_rate = self._model.config.audio_encoder.sampling_rate
+        self.sample_rate = self._model.audio_encoder.config.sampling_rate
 
     @torch.inference_mode()
     def audio(self, rows: int, steps: int) -> Tensor:

@@ -62,7 +62,20 @@ class Int8Linear(Linear):
         rounded = (weight / scales[:, None]).round_().to(torch.int8)
         packed = torch.ops.onednn.qlinear_prepack(rounded, [_USUAL_ROWS, weight.shape[1]])
         no_offsets = torch.zeros(len(weight), dtype=torch.int32)
-        self._settings = (1.0, ZERO_POINT, packed, scales, no_offsets, None, 1.0, 0, dtype, "none", [], "")
+        self._settings: tuple[object, ...] = (
+            1.0,
+            ZERO_POINT,
+            packed,
+            scales,
+            no_offsets,
+            None,
+            1.0,
+            0,
+            dtype,
+            "none",
+            [],
+            "",
+        )
         self._product, self._quantise = torch.ops.onednn.qlinear_pointwise.default, quantise_rows
 
     def _unscaled(self, x: Tensor) -> tuple[Tensor, Tensor]:
