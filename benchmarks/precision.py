@@ -11,7 +11,6 @@ from torch import Tensor
 
 import plancritic
 from plancritic.options import Options
-from plancritic.text.prompts import read_captions
 
 
 @torch.inference_mode()
@@ -41,7 +40,7 @@ def main() -> None:
     parser.add_argument("--precision", nargs="+", default=["fp16", "bf16", "int8"])
     parser.add_argument("--first", type=int, default=40)
     given = parser.parse_args()
-    prompts = [caption.prompt for caption in read_captions(given.prompts)][: given.first]
+    prompts = plancritic.read_prompts(given.prompts)[: given.first]
     pipeline = plancritic.load(given.model, reward="none", precision="fp32")
     exact: Any = pipeline.generator
     codes = np.stack([clip.codes for clip in pipeline.stream(prompts, Options(seed=0))])

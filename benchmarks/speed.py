@@ -12,13 +12,15 @@ from stock import PROMPT, SAMPLING, StockMusicgen, seconds
 import plancritic
 from plancritic.engine import machine
 from plancritic.engine.backend import DTYPES
+from plancritic.generators.composed import ComposedGenerator
 from plancritic.generators.interface import Generator
 
 
 def _ours(generator: Generator, rows: int, steps: int) -> None:
     sampling = SAMPLING if generator.has_guidance else replace(SAMPLING, guidance=1)
-    # A prompt that it has not met, so that the text encoder's time counts, as it does for transformers.
-    candidates = generator.start([PROMPT + " " * (rows + steps)], [0], rows, steps - generator.extra_steps, sampling)
+    if isinstance(generator, ComposedGenerator):  # The text encoder's time counts, as it does for transformers.
+        generator._text.states.cache_clear()
+    candidates = generator.start([PROMPT], [0], rows, steps - generator.extra_steps, sampling)
     candidates.advance(steps)
     candidates.codes()
 

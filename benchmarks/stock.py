@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
+from unittest import mock
 
 import soxr
 import torch
@@ -36,12 +38,12 @@ class StockMusicgen:
         self.sample_rate = self._model.audio_encoder.config.sampling_rate
 
     @torch.inference_mode()
-    def audio(self, rows: int, steps: int) -> Tensor:
+    def _generate(self, rows: int, steps: int) -> None:
         """The prompt is encoded once, as we do, not once a row."""
         inputs = self._tokenizer([PROMPT], return_tensors="pt").to(self._model.device)
         states = self._model.text_encoder(**inputs).last_hidden_state.expand(rows, -1, -1)
         mask = inputs["attention_mask"].expand(rows, -1)
-        return self._model.generate(
+        self._model.generate(
             inputs["input_ids"].expand(rows, -1),
             encoder_outputs=(torch.cat([states, torch.zeros_like(states)]),),
             attention_mask=torch.cat([mask, torch.zeros_like(mask)]),
@@ -53,15 +55,15 @@ class StockMusicgen:
 
     def tokens(self, rows: int, steps: int) -> None:
         """Stops where the codec would start."""
+        with mock.patch.object(self._model.audio_encoder, "decode", side_effect=_LoopDone), suppress(_LoopDone):
+            self._generate(rows, steps)
 
-        def stop(*_: Any, **__: Any) -> None:
-            raise _LoopDone
-
-        self._model.audio_encoder.decode = stop
-        try:
-            self.audio(rows, steps)
-        except _LoopDone:
-            del self._model.audio_encoder.decode
+    @torch.inference_mode()
+    def decode(self, rows: int, frames: int) -> Tensor:
+        """The rest of `generate`, on random codes."""
+        codec, codebooks = self._model.audio_encoder, self._model.decoder.num_codebooks
+        codes = torch.randint(codec.config.codebook_size, (1, rows, codebooks, frames), device=codec.device)
+        return codec.decode(codes, [None]).audio_values
 
 
 class StockClap:

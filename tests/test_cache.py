@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 from hypothesis import given
@@ -58,3 +62,16 @@ def test_threads_share_the_work_without_changing_it():
     finally:
         torch.set_num_threads(1)
     assert torch.equal(*results)
+
+
+def test_loops_that_other_processes_compiled_are_not_mixed_up(tmp_path):
+    code = """if True:
+        import sys, torch
+        from plancritic.engine.loops import attend_to_slots
+        for width in map(int, sys.argv[1:]):
+            qkv, store = torch.rand(1, 3 * width), torch.zeros(2, 1, 1, width)
+            assert torch.allclose(attend_to_slots(qkv, store, torch.zeros(1, 1).long(), 0), qkv[:, 2 * width :])
+    """
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONHASHSEED": "0"}
+    for widths in (["16"], ["64"], ["16", "64"]):
+        subprocess.run([sys.executable, "-c", code, *widths], env=settings, check=True)

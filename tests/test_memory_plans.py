@@ -8,6 +8,7 @@ from conftest import exact
 
 import plancritic
 from plancritic import Options, PlancriticError
+from plancritic.engine import memory
 from plancritic.engine.backend import Backend
 from plancritic.generators import delayed
 
@@ -25,12 +26,12 @@ def test_a_search_too_wide_for_the_memory_gives_the_same_clip_in_chunks(monkeypa
     pipeline = plancritic.Pipeline(tiny.generator, tiny.reward, str(critics[critic]) if critic in critics else critic)
     options, begun, shares = Options(search, duration=0.7, seed=3), [], []
     (whole,) = pipeline.stream("rain", options)
-    set_free_rows(monkeypatch, tiny.generator, 4, 38)
+    monkeypatch.setattr(Backend, "cache_room", lambda _: tiny.generator.cache_bytes(3, 38, tiny.generator.sampling))
     decoding = delayed.Decoding
     monkeypatch.setattr(delayed, "Decoding", lambda *given: begun.append(len(given[2].tokens)) or decoding(*given))
     (chunked,) = pipeline.stream("rain", options, shares.append)
-    assert len(begun) > 2
-    assert max(begun) < 7
+    assert (len(begun) > 2, "runs in chunks" in chunked.notes[0], whole.notes) == (True, True, [])
+    assert min(begun) <= 3
     assert np.array_equal(chunked.codes, whole.codes)
     assert (chunked.tokens, chunked.critic, shares[-1]) == (whole.tokens, whole.critic, 1)
     for ours, theirs in zip(chunked.history, whole.history, strict=True):
@@ -64,3 +65,24 @@ def test_prompts_share_a_batch_and_each_gives_the_clip_that_it_would_alone(reque
     for prompt, clip in zip(prompts, together, strict=True):
         alone = pipeline.generate(prompt, seed=clip.seed, **asked)
         assert np.array_equal(clip.audio, alone.audio)
+
+
+def test_a_transformer_critic_that_cannot_fit_is_refused(monkeypatch, tiny, critics):
+    pipeline = plancritic.Pipeline(tiny.generator, tiny.reward, str(critics["transformer"]))
+    set_free_rows(monkeypatch, tiny.generator, 4, 38)
+    with pytest.raises(PlancriticError, match="--critic listen would fit"):
+        pipeline.generate("rain", search="beam:64/4@16", duration=0.7)
+
+
+@pytest.mark.parametrize(("limit", "is_bound"), [("5000\n", True), ("max\n", False)])
+def test_free_memory_keeps_to_a_containers_limit(monkeypatch, tmp_path, limit, is_bound):
+    (tmp_path / "memory.max").write_text(limit)
+    (tmp_path / "memory.stat").write_text("anon 2000\nfile 2500\n")
+    monkeypatch.setattr(memory, "_CGROUP", tmp_path)
+    assert (memory.free_host_bytes() == 3000) == is_bound
+
+
+@pytest.mark.parametrize(("seeds", "message"), [([1], "1 seeds for 2 clips"), ([1, -1], "Each seed must be")])
+def test_seeds_that_do_not_suit_the_clips_are_refused(tiny, seeds, message):
+    with pytest.raises(PlancriticError, match=message):
+        tiny.stream("rain", Options(takes=2), seeds=seeds)

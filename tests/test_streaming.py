@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from conftest import exact
 
 from plancritic import Options
+from plancritic.critics import listen
 from plancritic.critics.listen import ListenCritic
 from plancritic.generators import codecs
 
@@ -21,14 +24,16 @@ def test_streamed_audio_equals_a_whole_decoding_across_prunes_and_forks(request,
         codes = codes[parents]
 
 
-def test_listen_decodes_each_frame_about_once_and_scores_as_the_reward_does(monkeypatch, tiny):
+@pytest.mark.parametrize("kept", [10**6, 40_000])
+def test_listen_decodes_each_frame_about_once_if_it_may_keep_the_audio(monkeypatch, tiny, kept):
+    monkeypatch.setattr(listen, "_MOST_SAMPLES_KEPT", kept)
     job, _ = tiny.lay_out(Options(duration=4))
-    job = type(job)(**vars(job) | {"prompts": ["rain"], "seeds": [0]})
+    job = replace(job, prompts=["rain"], seeds=[0])
     candidates, critic, upsample, frames = job.start(1), ListenCritic(job), codecs.Encodec._upsample, []
     monkeypatch.setattr(codecs.Encodec, "_upsample", lambda self, x: frames.append(x.shape[-1]) or upsample(self, x))
     for step in range(43, 204, 40):
         candidates.advance(step)
         value = critic.values(candidates)
-    assert sum(frames) < 1.4 * job.frames
+    assert (sum(frames) < 1.4 * job.frames) == (kept > job.samples)
     whole = tiny.reward.score("rain", tiny.generator.decode(candidates.codes()), 32_000, 4)
     torch.testing.assert_close(value, whole, atol=2e-3, rtol=0)

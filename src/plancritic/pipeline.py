@@ -25,7 +25,7 @@ from plancritic.generators.interface import Generator
 from plancritic.layout import clips_at_once, lay_out
 from plancritic.making import make_clips
 from plancritic.opening import Opening, read_opening
-from plancritic.options import SEEDS, Options
+from plancritic.options import SEEDS, Options, check_number
 from plancritic.rewards.find import AnyReward, find_reward
 from plancritic.rewards.interface import Reward
 from plancritic.search.guide import Guidance, Guide
@@ -104,9 +104,13 @@ class Pipeline:
         notes = self._check_all(prompts)
         texts = [text for text in prompts for _ in range(options.takes)]
         first_seed = secrets.randbelow(SEEDS) if options.seed is None else options.seed
-        numbered = enumerate([None] * len(texts) if seeds is None else seeds)
-        chosen = [(first_seed + index) % SEEDS if seed is None else seed for index, seed in numbered]
-        size, done = clips_at_once(job, guidance.plan), 0
+        if len(seeds := [None] * len(texts) if seeds is None else seeds) != len(texts):
+            raise PlancriticError(f"There are {len(seeds)} seeds for {len(texts)} clips.")
+        chosen = [
+            (first_seed + index) % SEEDS if seed is None else check_number("Each seed", seed, int, 0, SEEDS - 1)
+            for index, seed in enumerate(seeds)
+        ]
+        size, done = clips_at_once(job, guidance), 0
 
         def count(clips: int, tokens: int) -> None:
             nonlocal done

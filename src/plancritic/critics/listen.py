@@ -9,6 +9,9 @@ from plancritic.critics.job import Job
 from plancritic.generators.interface import Candidates, Streams
 from plancritic.rewards.embedding import EmbeddingReward
 
+# Of all rows together. Past it, audio is decoded again instead.
+_MOST_SAMPLES_KEPT = 25_000_000
+
 
 class ListenCritic:
     def __init__(self, job: Job) -> None:
@@ -22,6 +25,9 @@ class ListenCritic:
         rate, reward = job.generator.sample_rate, job.reward
         if reward is None or not codes.shape[-1]:
             return torch.zeros(len(codes))
+        window = reward.windows.seconds if isinstance(reward, EmbeddingReward) else job.duration
+        if len(codes) * min(window * rate, codes.shape[-1] * job.samples_per_frame) > _MOST_SAMPLES_KEPT:
+            self._stream = None
         if not isinstance(reward, EmbeddingReward):
             batches = self._hear(codes, 0)
             return torch.cat([reward.score(job.prompts[index], audio, rate, job.duration) for index, audio in batches])

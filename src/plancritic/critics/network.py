@@ -33,6 +33,11 @@ class ValueNetwork(nn.Module, ABC):
     def forward(self, prompts: Sequence[str], rollouts: Mapping[str, Tensor], steps: Sequence[int]) -> Estimate:
         """The values after each of `steps`. Each prompt has the same number of rows, which lie together."""
 
+    @property
+    def step_bytes(self) -> int:
+        """What its critic keeps for each step of each candidate."""
+        return 0
+
     @abstractmethod
     def critic(self, job: Job) -> Critic:
         """A critic for one search, whose values are those of `forward`."""

@@ -27,8 +27,8 @@ class TransformerNetwork(ValueNetwork):
         if layers > generator.layers:
             raise PlancriticError(f"layers must be at most the model's {generator.layers}, not {layers}.")
         self.shape, self._generator, self._frames = {"layers": layers}, generator, job.frames
-        self.trunk, width = generator.trunk(layers)
-        self.head = nn.Sequential(nn.LayerNorm(width), value_head(width, width))
+        self.trunk, self._width = generator.trunk(layers)
+        self.head = nn.Sequential(nn.LayerNorm(self._width), value_head(self._width, self._width))
 
     def forward(self, prompts: Sequence[str], rollouts: Mapping[str, Tensor], steps: Sequence[int]) -> Estimate:
         tokens = self._generator.tokens(rollouts["codes"].long())
@@ -50,6 +50,11 @@ class TransformerNetwork(ValueNetwork):
             states = self.trunk(tokens.to(text.device), text, mask, past)
         places = [step - tokens.shape[-1] - 1 for step in steps]
         return self.reward_mean + self.reward_spread * self.head(states[:, places])[..., 0]
+
+    @property
+    def step_bytes(self) -> int:
+        """Keys and values in fp32, which a selection holds twice."""
+        return 2 * self.shape["layers"] * 2 * self._width * 4
 
     def critic(self, job: Job) -> "TransformerCritic":
         return TransformerCritic(self, job)

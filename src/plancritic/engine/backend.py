@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import psutil
 import torch
 
 from plancritic.engine import machine
 from plancritic.engine.linear import HalfLinear, Int8Linear, Linear, OneDnnLinear, pack_linear, works
+from plancritic.engine.memory import free_host_bytes
 from plancritic.errors import PlancriticError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -47,7 +47,11 @@ class Backend:
         if self.device.type == "cuda":
             idle = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
             return torch.cuda.mem_get_info(self.device)[0] + idle
-        return psutil.virtual_memory().available
+        return free_host_bytes()
+
+    def cache_room(self) -> int:
+        """The rest of what is free is for the codec and the reward."""
+        return self.free_bytes() * 3 // 4
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -5,22 +5,38 @@ Those spin between operators, so Numba's pool would fight them for the cores.
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
+from filelock import FileLock
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
+
+from plancritic.fingerprint import fingerprint
 
 # Sums may be reordered, but a NaN stays a NaN.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+# Numba would notice a change only to a loop's own file.
+_EDITION = fingerprint(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "lanes.py"))
+
+
+class _Cache(FunctionCache):
+    """Processes that save at once could swap their entries, and a full disk is no reason to stop."""
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError), FileLock(Path(self.cache_path) / "numba.lock"):
+            super().save_overload(sig, data)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compiled at its first call, in about a second, and kept on the disk if there is a place for it."""
+    function.__qualname__ += f"_{_EDITION}"
     dispatcher: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     with suppress(RuntimeError):
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     return dispatcher
 
 

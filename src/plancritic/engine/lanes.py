@@ -26,9 +26,9 @@ def array(tensor: Tensor) -> np.ndarray:
 
 
 @cache
-def lanes(count: int) -> np.void:
-    """Stands for a vector's length. That is part of its type, and so a constant to the compiler."""
-    return np.zeros(1, [("lanes", np.float32, (count,))])[0]
+def lanes(count: int) -> tuple[tuple[()], ...]:
+    """Stands for a vector's length. A tuple's length is part of its type, and so a constant to the compiler."""
+    return ((),) * count
 
 
 class _Vector(types.Type):
@@ -47,7 +47,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _sized(size: Any) -> _Vector:
-    return _Vector(size.typeof("lanes").shape[0])
+    return _Vector(len(size))
 
 
 def _place(context: Any, builder: Any, signature: Any, arguments: Any, vector: _Vector) -> Any:

@@ -136,7 +136,7 @@ def _weigh(
             two = min(one + 1, rows - 1)
             for token in range(start, stop):
                 ones = twos = zeros(size)
-                for at in range(0, x.shape[1], len(size.lanes)):
+                for at in range(0, x.shape[1], len(size)):
                     key = load(keys, (head, token, at), size)
                     ones += key * load(x, (prompt * rows + one, at), size)
                     twos += key * load(x, (prompt * rows + two, at), size)
@@ -154,7 +154,7 @@ def _mix(
     rows, heads, _ = weights.shape
     for task in range(first, last):
         prompt, block = divmod(task, len(blocks))
-        base, at = prompt * rows, block * len(size.lanes)
+        base, at = prompt * rows, block * len(size)
         for one in range(0, rows, 2):
             two = min(one + 1, rows - 1)
             ones, twos = load(residual, (base + one, at), size), load(residual, (base + two, at), size)

@@ -1,4 +1,4 @@
-"""Taking large blocks of memory, and giving them back."""
+"""How much memory is free, taking large blocks of it, and giving them back."""
 
 import ctypes
 import math
@@ -6,9 +6,22 @@ import mmap
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
+import psutil
 import torch
 from torch import Tensor
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def free_host_bytes() -> int:
+    """Within a container's limit, which psutil does not see."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # No cgroup v2, or a limit of "max".
+        used = dict(line.split() for line in (_CGROUP / "memory.stat").read_text().splitlines())["anon"]
+        free = min(free, max(int((_CGROUP / "memory.max").read_text()) - int(used), 0))
+    return free
 
 
 def large_empty(shape: Sequence[int], dtype: torch.dtype) -> Tensor:

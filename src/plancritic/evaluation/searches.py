@@ -68,8 +68,7 @@ class Maker:
         return System(self._pipelines[critic].identity(options), name, settings, scorers=sorted(scorers_of(job.reward)))
 
     def clips_at_once(self, critic: int, options: Options) -> int:
-        job, guidance = self._pipelines[critic].lay_out(options)
-        return clips_at_once(job, guidance.plan)
+        return clips_at_once(*self._pipelines[critic].lay_out(options))
 
     def make(
         self, critic: int, options: Options, prompts: Sequence[str], seeds: Sequence[int]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from plancritic.errors import PlancriticError
-from plancritic.generators.interface import Candidates, Encodes, Generator, Resumes, Window, samples_per_frame
+from plancritic.generators.interface import Candidates, Encodes, Generator, Resumes, Streams, Window, samples_per_frame
 from plancritic.generators.own import own_generator
 
 _ROWS, _FRAMES, _CUT = 3, 24, 12
@@ -56,6 +56,12 @@ def check_generator(generator: Generator, prompts: Sequence[str] = ("a dog barks
         require(audio.ndim == 3 and audio.shape[::2] == (2, frames * hop), "audio is [rows, channels, samples]")
         require(audio.is_cpu and audio.dtype == torch.float32 and audio.isfinite().all(), "audio is finite fp32")
     require(generator.decode(whole[:1, :, :1], True).shape[-1] == hop, "a single frame decodes")
+    if isinstance(generator, Streams):
+        (stream := generator.audio_stream()).audio(before, 0)
+        stream.select(parents)
+        streamed, expected = stream.audio(after, 2), generator.decode(after)[..., 2 * hop :]
+        is_alike = streamed.shape == expected.shape and (streamed - expected).norm() <= 1e-3 * expected.norm()
+        require(is_alike, "a stream gives the audio that decode does")
     if isinstance(generator, Encodes):
         require(generator.encode(audio[0]).shape == whole.shape[1:], "encode gives a frame of codes for each of audio")
     if isinstance(generator, Resumes):

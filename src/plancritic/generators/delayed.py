@@ -18,8 +18,6 @@ from plancritic.generators.stepping import Packed, branches
 from plancritic.generators.trunk import CausalTrunk
 
 _HALF_MAX = torch.finfo(torch.float16).max
-# Of the free memory. The rest is for reading a past in, for the codec and for the reward.
-_CACHE_SHARE = 0.6
 
 
 class DelayedCandidates:
@@ -51,7 +49,7 @@ class DelayedCandidates:
             torch.zeros(total, shape.codebooks, device=device),
             torch.zeros(total, pools, branches(sampling.guidance), shape.width, device=device),
         )
-        self._room = _CACHE_SHARE * decoder.backend.free_bytes()
+        self._room = decoder.backend.cache_room()
         self._decoding: Decoding | None = None
         self._parents: Tensor | None = None  # of the selections that `_decoding` has not seen
 
@@ -64,8 +62,9 @@ class DelayedCandidates:
         # Drawn on the CPU, so that a seed means the same on every device.
         uniforms = torch.cat([torch.rand(shape, generator=stream) for stream in self._streams], 1)
         uniforms, on_step = uniforms.to(self._decoder.backend.device), on_step or (lambda: None)
-        fitting = max(int(self._room // _row_bytes(self._decoder, step, self._sampling)), 1)
-        if rows > fitting:
+        held = _row_bytes(self._decoder, step, self._sampling)
+        fitting = max(self._room // (held + self._reading_bytes()), 1)
+        if rows > (self._room // held if self._decoding else fitting):
             self._decoding = None
             self._advance_in_chunks(step, uniforms, fitting, on_step)
         else:
@@ -76,6 +75,11 @@ class DelayedCandidates:
             self._decoding.advance(step, uniforms, on_step)
             self._progress = self._decoding.progress
         self._step, self._alike, self._parents = step, False, None
+
+    def _reading_bytes(self) -> int:
+        """A row's fp32 activations while its past is read in."""
+        shape, steps = self._decoder.shape, 0 if self._alike else self._step
+        return branches(self._sampling.guidance) * steps * (3 * shape.ffn + 6 * shape.width) * 4
 
     def _begin(self, texts: Sequence[Tensor], progress: Progress) -> Decoding:
         return Decoding(self._decoder, texts, progress, self._sampling, self._step, self._alike)
