@@ -166,7 +166,7 @@ def test_int8_scales_each_row_on_its_own_and_never_overflows(monkeypatch, has_vn
     torch.manual_seed(0)
     weight, x = torch.randn(48, 200), torch.randn(5, 200) * torch.tensor([1e-6, 1, 1e6, 0, 1])[:, None]
     weight[0], weight[1], x[4] = 1, 0, 1
-    exact, layer = x @ weight.T, linear.Int8Linear(weight, torch.float32)
+    exact, layer = x @ weight.T, linear.OneDnnInt8Linear(weight, torch.float32)
     assert ((layer(x) - exact).norm(dim=1) <= 0.025 * exact.norm(dim=1)).all()
     assert torch.equal(layer(x[1:2]), layer(x)[1:2])
 
@@ -192,3 +192,24 @@ def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, capability, native,
 def test_a_missing_device_is_refused(name):
     with pytest.raises(PlancriticError, match="This machine has"):
         choose_device(name)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 4, 7, 33])
+@pytest.mark.parametrize(
+    ("instruction", "ours", "theirs", "dtype"),
+    [
+        ("avx512_bf16", linear.PairLinear, linear.OneDnnLinear, torch.bfloat16),
+        ("avx512_vnni", linear.ByteLinear, linear.OneDnnInt8Linear, torch.float32),
+    ],
+)
+def test_our_products_equal_onednns_and_no_row_depends_on_another(rows, instruction, ours, theirs, dtype):
+    if not (machine.runs_loops(torch.device("cpu")) and machine.is_fastest_with(instruction)):
+        pytest.skip(f"they need {instruction}")
+    torch.manual_seed(0)
+    weight, x = torch.randn(192, 100) / 10, torch.randn(rows, 100).to(dtype)
+    layer, expected, residual = ours(weight, dtype), theirs(weight, dtype)(x), torch.ones(rows + 1, 192, dtype=dtype)
+    torch.testing.assert_close(layer(x), expected)
+    assert torch.equal(layer(x[-1:]), layer(x)[-1:])
+    layer.add_to(residual[:rows], x)
+    torch.testing.assert_close(residual[:rows], expected + 1, atol=0.02, rtol=0.01)
+    assert (residual[rows] == 1).all()

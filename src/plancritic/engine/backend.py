@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from plancritic.engine import machine
-from plancritic.engine.linear import HalfLinear, Int8Linear, Linear, OneDnnLinear, pack_linear, works
+from plancritic.engine.linear import HalfLinear, Linear, OneDnnInt8Linear, OneDnnLinear, pack_int8, pack_linear, works
 from plancritic.engine.memory import free_host_bytes
 from plancritic.errors import PlancriticError
 
@@ -40,7 +40,7 @@ class Backend:
     def linear(self, weight: torch.Tensor, rounds: bool = True) -> Linear:
         """`rounds` says whether int8 applies to it."""
         if rounds and self.precision == "int8":
-            return Int8Linear(weight, self.dtype)
+            return pack_int8(weight)
         return pack_linear(weight.to(self.device, self.weight_dtype), self.dtype)
 
     def free_bytes(self) -> int:
@@ -69,7 +69,7 @@ def choose_backend(device: torch.device, precision: str = "auto") -> Backend:
         precision = _fastest_cpu_precision(device) if device.type == "cpu" else "fp16"
     if precision not in _WEIGHT_DTYPES:
         raise PlancriticError(f"Unknown precision '{precision}'. Choose auto, {', '.join(_WEIGHT_DTYPES)}.")
-    if precision == "int8" and not (machine.runs_loops(device) and works(Int8Linear, torch.float32)):
+    if precision == "int8" and not (machine.runs_loops(device) and works(OneDnnInt8Linear, torch.float32)):
         raise PlancriticError("The precision int8 runs only on x86 CPUs under Linux. Leave out --precision.")
     return Backend(device, precision)
 

@@ -106,7 +106,7 @@ def prefetch(_: Any, source: Any, index: Any, size: Any) -> Any:
     return types.none(source, index, size), emit
 
 
-def _filled(builder: Any, number: Any, vector: _Vector) -> Any:
+def filled(builder: Any, number: Any, vector: _Vector) -> Any:
     first = builder.insert_element(vector.of(_FLOAT)(None), number, _WORD(0))
     return builder.shuffle_vector(first, first, vector.of(_WORD)(None))
 
@@ -132,7 +132,7 @@ def _teach(operations: list[Any], instruction: str) -> None:
     @_define
     def apply(_: Any, vector: Any, other: Any) -> Any:
         def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            right = arguments[1] if other == vector else _filled(builder, arguments[1], vector)
+            right = arguments[1] if other == vector else filled(builder, arguments[1], vector)
             return getattr(builder, instruction)(arguments[0], right, flags=("contract",))
 
         return vector(vector, vector if other == vector else numba.float32), emit

@@ -1,6 +1,6 @@
 """Linear layers, on weights packed for the processor at hand. Plain PyTorch stands behind each kind."""
 
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from plancritic.engine import machine
 
+PANEL = 64  # the outputs that `products` takes at once
 _USUAL_ROWS = 32  # oneDNN asks, to choose a layout
 
 
@@ -50,43 +51,53 @@ class HalfLinear(Linear):
         return self._product(x, self._weight)
 
 
-class Int8Linear(Linear):
+class PairLinear(Linear):
+    """bf16, by `products`."""
+
+    def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
+        from plancritic.engine.products import multiply_pairs, pack_panels
+
+        self._multiply, self._outputs = partial(multiply_pairs, pack_panels(weight.to(dtype))), len(weight)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        self._multiply(x, out := x.new_empty(len(x), self._outputs), False)
+        return out
+
+    def add_to(self, residual: Tensor, x: Tensor) -> None:
+        self._multiply(x, residual, True)
+
+
+def _round_rows(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """int8 weights, and each row's scale."""
+    # Without VNNI, pairs of products are added in 16 bits, which an eighth bit would overflow.
+    scales = weight.float().abs().amax(1).clamp(min=1e-30) / (127 if machine.has_vnni() else 63)
+    return (weight / scales[:, None]).round_().to(torch.int8), scales
+
+
+class OneDnnInt8Linear(Linear):
     """Bytes times bytes, with a scale for each row of the weight and for each row of fp32 x."""
 
     def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
         from plancritic.engine.loops import ZERO_POINT, quantise_rows
 
-        # Without VNNI, pairs of products are added in 16 bits, which an eighth bit would overflow.
-        top, weight = 127 if machine.has_vnni() else 63, weight.float()
-        scales = weight.abs().amax(1).clamp(min=1e-30) / top
-        rounded = (weight / scales[:, None]).round_().to(torch.int8)
+        rounded, scales = _round_rows(weight)
         packed = torch.ops.onednn.qlinear_prepack(rounded, [_USUAL_ROWS, weight.shape[1]])
-        no_offsets = torch.zeros(len(weight), dtype=torch.int32)
-        self._settings: tuple[object, ...] = (
-            1.0,
-            ZERO_POINT,
-            packed,
-            scales,
-            no_offsets,
-            None,
-            1.0,
-            0,
-            dtype,
-            "none",
-            [],
-            "",
-        )
-        self._product, self._quantise = torch.ops.onednn.qlinear_pointwise.default, quantise_rows
-
-    def _unscaled(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        rounded, scales = self._quantise(x)
-        return self._product(rounded, *self._settings), scales
+        given = (1.0, ZERO_POINT, packed, scales, torch.zeros(len(weight), dtype=torch.int32), None, 1.0, 0, dtype)
+        self._product = lambda x: torch.ops.onednn.qlinear_pointwise.default(x, *given, "none", [], "")
+        self._quantise = quantise_rows
 
     def __call__(self, x: Tensor) -> Tensor:
-        return Tensor.mul_(*self._unscaled(x))
+        rounded, scales = map(torch.from_numpy, self._quantise(x))
+        return self._product(rounded).mul_(scales)
 
-    def add_to(self, residual: Tensor, x: Tensor) -> None:
-        residual.addcmul_(*self._unscaled(x))
+
+class ByteLinear(PairLinear):
+    """The same numbers as `OneDnnInt8Linear`, by `products`."""
+
+    def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
+        from plancritic.engine.products import multiply_bytes, pack_bytes
+
+        self._multiply, self._outputs = partial(multiply_bytes, *pack_bytes(*_round_rows(weight))), len(weight)
 
 
 @cache
@@ -98,8 +109,19 @@ def works(kind: type[Linear], dtype: torch.dtype) -> bool:
         return False
 
 
+def _suits_products(weight: Tensor, instruction: str) -> bool:
+    is_whole = len(weight) % PANEL == weight.shape[1] % 4 == 0
+    return is_whole and machine.runs_loops(weight.device) and machine.is_fastest_with(instruction)
+
+
+def pack_int8(weight: Tensor) -> Linear:
+    return (ByteLinear if _suits_products(weight, "avx512_vnni") else OneDnnInt8Linear)(weight, torch.float32)
+
+
 def pack_linear(weight: Tensor, dtype: torch.dtype) -> Linear:
     """The fastest kind that keeps the weight's own precision."""
+    if dtype == torch.bfloat16 and _suits_products(weight, "avx512_bf16"):
+        return PairLinear(weight, dtype)
     # Elsewhere, Accelerate on Apple silicon for one, torch's own product is already the fast one.
     kinds = [HalfLinear] * (weight.dtype == torch.float16) + [OneDnnLinear] if machine.is_x86(weight.device) else []
     return next((kind for kind in kinds if works(kind, dtype)), Linear)(weight, dtype)

@@ -167,14 +167,14 @@ def _mix(
             save(residual, (base + two, at), twos)
 
 
-def quantise_rows(x: Tensor) -> tuple[Tensor, Tensor]:
+def quantise_rows(x: Tensor) -> tuple[ndarray, ndarray]:
     """Bytes, and each row's scale [rows, 1], such that fp32 x is about (bytes - ZERO_POINT) * scale."""
     numbers = x.contiguous().numpy()
     rounded, scales = np.empty(numbers.shape, np.uint8), np.empty((len(numbers), 1), np.float32)
     _quantise_all(
         torch.get_num_threads() if numbers.size > _FEWEST_TO_SHARE else 1, len(numbers), numbers, rounded, scales
     )
-    return torch.from_numpy(rounded), torch.from_numpy(scales)
+    return rounded, scales
 
 
 @compiled

@@ -31,3 +31,11 @@ def has_native_bf16(device: torch.device) -> bool:
 
 def has_vnni() -> bool:
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))
+
+
+def is_fastest_with(instruction: str) -> bool:
+    """Whether it has that part of AVX-512, and no matrix unit with which oneDNN would outrun it."""
+    has = torch.cpu.get_capabilities()
+    return (
+        torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(has.get(instruction)) and not has.get("amx_tile")
+    )
