@@ -65,7 +65,7 @@ def _add_products(_: Any, sums: Any, weights: Any, word: Any) -> Any:
         for start in range(0, PANEL, _REGISTER):
             given = list(map(builder.bitcast, (pick(one, one, start, _REGISTER) for one in whole), kind.args))
             parts.append(builder.bitcast(builder.call(instruction, given), ir.VectorType(_FLOAT, _REGISTER)))
-        return pick(pick(*parts[:2], 0, PANEL // 2), pick(*parts[2:], 0, PANEL // 2), 0, PANEL)
+        return pick(pick(parts[0], parts[1], 0, PANEL // 2), pick(parts[2], parts[3], 0, PANEL // 2), 0, PANEL)
 
     return sums(sums, weights, word), emit
 
