@@ -12,6 +12,7 @@ from typing import Any, Literal, overload
 from torch import Tensor
 
 from plancritic import builtin
+from plancritic.capacity import clips_at_once
 from plancritic.clip import Clip
 from plancritic.critics.find import find_trained
 from plancritic.critics.job import Job
@@ -22,7 +23,7 @@ from plancritic.files import Name
 from plancritic.fingerprint import fingerprint
 from plancritic.generators.find import Model, find_generator
 from plancritic.generators.interface import Generator
-from plancritic.layout import clips_at_once, lay_out
+from plancritic.layout import lay_out
 from plancritic.making import make_clips
 from plancritic.opening import Opening, read_opening
 from plancritic.options import SEEDS, Options, check_number

@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 import torch
 
+from plancritic.capacity import clips_at_once
 from plancritic.clip import Clip
 from plancritic.critics.setup import Setup
 from plancritic.engine.memory import release_freed_memory
@@ -18,7 +19,6 @@ from plancritic.evaluation.folder import Evaluation, System
 from plancritic.evaluation.items import Item
 from plancritic.fingerprint import prompt_key
 from plancritic.generators.find import Model
-from plancritic.layout import clips_at_once
 from plancritic.options import SEEDS, Options
 from plancritic.pipeline import Pipeline, load
 from plancritic.rewards.find import AnyReward

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from plancritic import builtin
+from plancritic.capacity import CPU_ROWS
 from plancritic.files import Name, claim, user_path, write_whole
 from plancritic.generators.find import Model
-from plancritic.layout import CPU_ROWS
 from plancritic.options import DURATION, SEEDS, Options, check_number
 from plancritic.rewards.find import AnyReward
 from plancritic.search.strategies import MOST_ROWS

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from plancritic import layout
+from plancritic import capacity
 from plancritic.critics.job import Job
 from plancritic.critics.setup import Setup
 from plancritic.errors import PlancriticError
@@ -116,8 +116,8 @@ def _check_text_tower(reward: EmbeddingReward) -> None:
 
 def prompts_at_once(job: Job, per_prompt: int) -> int:
     plan = plan_search(f"best-of:{per_prompt}", job.frames, job.generator.extra_steps)
-    layout.check_memory(job, plan)
-    return layout.prompts_at_once(job, plan)
+    capacity.check_memory(job, plan)
+    return capacity.prompts_at_once(job, plan)
 
 
 @torch.no_grad()
