@@ -73,7 +73,7 @@ class MelSpectrogram(nn.Module):
         for iteration in range(iterations):
             spectrum = self._analyse(torch.lerp(previous, wave, 1.9) if iteration > 1 else wave)
             gain = self.to_bins((power / (self.to_bands(spectrum.square()) + 1e-14)).sqrt_())
-            previous, wave = wave, self._synthesise(gain.mul_(spectrum)) / coverage
+            previous, wave = wave, self._synthesise(gain.mul_(spectrum)).div_(coverage)
         return wave
 
     def _analyse(self, wave: Tensor) -> Tensor:

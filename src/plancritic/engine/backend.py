@@ -37,6 +37,11 @@ class Backend:
         """The loops read any type, and fp16 keeps three more bits than bf16."""
         return torch.float16 if self.runs_loops and self.precision != "fp32" else self.dtype
 
+    @property
+    def attention_dtype(self) -> torch.dtype:
+        """For a few queries over a few keys, which x86 does several times faster in fp32 than in bf16."""
+        return torch.float32 if machine.is_x86(self.device) else self.dtype
+
     def linear(self, weight: torch.Tensor, rounds: bool = True) -> Linear:
         """`rounds` says whether int8 applies to it."""
         if rounds and self.precision == "int8":

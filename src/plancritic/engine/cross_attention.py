@@ -55,17 +55,17 @@ class CrossAttention:
         return [self._backend.linear(weight) for weight in (self._query, self._out)]
 
     def _plain(self, texts: Sequence[Tensor]) -> AddAttention:
-        (query, out), prompts = self._projections, len(texts)
+        (query, out), prompts, dtype = self._projections, len(texts), self._backend.attention_dtype
         key, value, mask = (
-            pad_sequence(list(own), batch_first=True, padding_value=padding).transpose(1, 2).contiguous()
+            pad_sequence(list(own), batch_first=True, padding_value=padding).to(dtype).transpose(1, 2).contiguous()
             for own, padding in zip(zip(*map(self._project, texts), strict=True), (0, 0, -torch.inf), strict=True)
         )
 
         def add(residual: Tensor, x: Tensor) -> None:
             # A prompt's rows are the queries of one attention, so its keys are read once.
-            queries = query(x).view(prompts, -1, self._heads, key.shape[-1]).transpose(1, 2)
+            queries = query(x).to(dtype).view(prompts, -1, self._heads, key.shape[-1]).transpose(1, 2)
             mixed = F.scaled_dot_product_attention(queries, key, value, mask[:, :, None], scale=1)
-            out.add_to(residual, mixed.transpose(1, 2).reshape(x.shape))
+            out.add_to(residual, mixed.transpose(1, 2).reshape(x.shape).to(x.dtype))
             if self._biases:
                 residual += self._biases[2]
 

@@ -39,9 +39,9 @@ class _Texture(nn.Module):
         self.hints = nn.Linear(_WIDTH, _HINTS * _FEATURES)
         self.layers = nn.Sequential(
             nn.Conv2d(_HINTS + 1, 32, (6, 4), stride=2, padding=(2, 1)),
-            nn.LeakyReLU(0.2),
+            nn.LeakyReLU(0.2, inplace=True),
             nn.Conv2d(32, 32, 3, padding=1),
-            nn.LeakyReLU(0.2),
+            nn.LeakyReLU(0.2, inplace=True),
             nn.Conv2d(32, 4, 3, padding=1),
             nn.PixelShuffle(2),
         )

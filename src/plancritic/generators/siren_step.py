@@ -63,7 +63,7 @@ class _Expert:
         parts, temporal = _Parts(read, shape, backend), [f"blocks.{layer}" for layer in range(shape.layers)]
         self._vectors, self._mixing = parts.plain("vectors.weight"), parts.plain("mixing.weight").T.contiguous()
         self._offsets, self._heads = shape.first_embeddings(backend.device), shape.heads
-        self._slots = positions(_SLOTS, shape.width).to(backend.device)
+        self._slots, self._attention_dtype = positions(_SLOTS, shape.width).to(backend.device), backend.attention_dtype
         self.temporal = [(parts.norm(f"{name}.cross_norm"), _Block(parts, name)) for name in temporal]
         self.cross = [parts.cross(name) for name in temporal]
         self._depth = [_Block(parts, f"depth.{layer}") for layer in range(shape.depth_layers)]
@@ -81,8 +81,9 @@ class _Expert:
         first, count = past[0].shape[1] if past else 0, slots.shape[1]
 
         def attend(layer: int, qkv: Tensor) -> Tensor:
-            mixed, past[layer] = attend_to_past(qkv.unflatten(0, (-1, count)), self._heads, past.get(layer))
-            return mixed.flatten(0, 1)
+            by_row = qkv.to(self._attention_dtype).unflatten(0, (-1, count))
+            mixed, past[layer] = attend_to_past(by_row, self._heads, past.get(layer))
+            return mixed.flatten(0, 1).to(qkv.dtype)
 
         for layer, block in enumerate(self._depth):
             slots = slots + self._slots[first : first + count]
