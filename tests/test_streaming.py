@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+import transformers
 from conftest import exact
 
 from plancritic import Options
@@ -37,3 +38,17 @@ def test_listen_decodes_each_frame_about_once_if_it_may_keep_the_audio(monkeypat
     assert (sum(frames) < 1.4 * job.frames) == (kept > job.samples)
     whole = tiny.reward.score("rain", tiny.generator.decode(candidates.codes()), 32_000, 4)
     torch.testing.assert_close(value, whole, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("pad_mode", ["reflect", "constant"])
+@torch.no_grad()
+def test_encodec_of_other_settings_equals_transformers_across_pieces(causal, pad_mode):
+    torch.manual_seed(0)
+    settings = {"use_causal_conv": causal, "use_conv_shortcut": causal, "pad_mode": pad_mode, "num_residual_layers": 2}
+    model = transformers.EncodecModel(transformers.EncodecConfig(num_filters=2, hidden_size=8, **settings))
+    for layer in model.quantizer.layers:
+        layer.codebook.embed.normal_()
+    codes = torch.randint(1024, (2, 2, 130))
+    expected = model.decode(codes[None], [None]).audio_values
+    torch.testing.assert_close(codecs.Encodec(model).decode(codes), expected, atol=1e-5, rtol=0)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrize
 
+from plancritic.generators.upsampler import upsampler
 from plancritic.hub import Repository
 
 # In frames. The margin is past the reach of either encoder's convolutions, so the pieces join exactly.
@@ -82,7 +83,7 @@ class Encodec(Codec):
         self.reach = model.config.kernel_size - 1 + 2
         encoder, decoder = model.encoder.layers, model.decoder.layers
         self._down, self._into_latents = nn.Sequential(*encoder[:-3]), nn.Sequential(*encoder[-3:])
-        self._widen, self._lstm, self._up = decoder[0], decoder[1].lstm, nn.Sequential(*decoder[2:])
+        self._widen, self._lstm, self._up = decoder[0], decoder[1].lstm, upsampler(decoder[2:])
 
     def encode(self, audio: Tensor) -> Tensor:
         latents = self._into_latents(_in_pieces(self._down, audio, self.hop, 1, _PIECE, _ENCODER_MARGIN))
