@@ -49,6 +49,6 @@ def test_encodec_of_other_settings_equals_transformers_across_pieces(causal, pad
     model = transformers.EncodecModel(transformers.EncodecConfig(num_filters=2, hidden_size=8, **settings))
     for layer in model.quantizer.layers:
         layer.codebook.embed.normal_()
-    codes = torch.randint(1024, (2, 2, 130))
+    codes = torch.randint(1024, (2, 2, 180))
     expected = model.decode(codes[None], [None]).audio_values
     torch.testing.assert_close(codecs.Encodec(model).decode(codes), expected, atol=1e-5, rtol=0)

@@ -15,7 +15,7 @@ from plancritic.hub import Repository
 
 # In frames. The margin is past the reach of either encoder's convolutions, so the pieces join exactly.
 _PIECE, _ENCODER_MARGIN = 500, 32
-_CPU_PIECE = 100  # A longer one would not stay in the processor's cache.
+_CPU_PIECE = 150  # A longer one would not stay in the processor's cache.
 
 
 class Codec(ABC):
