@@ -64,14 +64,18 @@ def test_threads_share_the_work_without_changing_it():
     assert torch.equal(*results)
 
 
-def test_loops_that_other_processes_compiled_are_not_mixed_up(tmp_path):
+def test_a_loop_gives_the_same_freshly_compiled_and_off_the_disk_beside_another(tmp_path):
     code = """if True:
         import sys, torch
         from plancritic.engine.loops import attend_to_slots
         for width in map(int, sys.argv[1:]):
-            qkv, store = torch.rand(1, 3 * width), torch.zeros(2, 1, 1, width)
-            assert torch.allclose(attend_to_slots(qkv, store, torch.zeros(1, 1).long(), 0), qkv[:, 2 * width :])
+            torch.manual_seed(0)
+            qkv, store = torch.randn(8, 3 * width), torch.randn(2, 1, 800, width)
+            print(attend_to_slots(qkv, store, torch.arange(800).view(8, 100), 99).tolist())
     """
     settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONHASHSEED": "0"}
-    for widths in (["16"], ["64"], ["16", "64"]):
-        subprocess.run([sys.executable, "-c", code, *widths], env=settings, check=True)
+    narrow, wide, both = (
+        subprocess.check_output([sys.executable, "-c", code, *widths], env=settings)
+        for widths in (["16"], ["64"], ["16", "64"])
+    )
+    assert both == narrow + wide

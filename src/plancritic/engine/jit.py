@@ -17,8 +17,8 @@ from numba.extending import intrinsic
 
 from plancritic.fingerprint import fingerprint
 
-# Sums may be reordered, but a NaN stays a NaN.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+# Given leave to reorder sums, code that is freshly compiled rounds differently from the same code off the disk.
+_FAST_MATH = {"contract"}
 # Numba would notice a change only to a loop's own file.
 _EDITION = fingerprint(Path(__file__).with_name(name).read_bytes() for name in ("jit.py", "lanes.py"))
 

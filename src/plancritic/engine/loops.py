@@ -17,7 +17,7 @@ from plancritic.engine.lanes import array, lanes, load, prefetch, save, total, z
 
 ZERO_POINT = 128
 _MOST_LANES = 64
-_LOG2_E, _LOWEST = np.float32(math.log2(math.e)), np.float32(-np.inf)
+_LOG2_E, _LOWEST, _UNIT = np.float32(math.log2(math.e)), np.float32(-np.inf), np.float32(2**30)
 _EXP2_TERMS = tuple(np.float32(math.log(2) ** power / math.factorial(power)) for power in reversed(range(7)))
 _FEWEST_TO_SHARE = 16_384  # numbers; for fewer, waking a thread takes longer than the work
 
@@ -63,7 +63,7 @@ def _attend(
 @compiled
 def _softmax(scores: ndarray, top: np.float32) -> None:
     """In place, given the highest score. The library's exp would keep the loop from being vectorised."""
-    mass = np.float32(0)
+    mass = 0  # In fixed point, as integers may be added in any order.
     for index in range(len(scores)):
         power = max((scores[index] - top) * _LOG2_E, np.float32(-126))
         whole = np.rint(power)
@@ -71,9 +71,10 @@ def _softmax(scores: ndarray, top: np.float32) -> None:
         for term in _EXP2_TERMS:
             weight = weight * (power - whole) + term
         scores[index] = weight = weight * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
-        mass += weight
+        mass += np.int32(weight * _UNIT)
+    share = _UNIT / np.float32(mass)
     for index in range(len(scores)):
-        scores[index] /= mass
+        scores[index] *= share
 
 
 def copy_slots(old: Tensor, slots: Tensor, new: Tensor) -> None:
@@ -187,9 +188,10 @@ def _quantise(first: int, last: int, numbers: ndarray, rounded: ndarray, scales:
     bits = numbers.view(np.int32)
     for row in range(first, last):
         # Without their signs, floats order as their bits do, and a maximum of integers is vectorised.
-        top = np.int32(1 << 23)
+        top = np.int32(8 << 23)  # 2 ** -119, whose scale still has an inverse
         for at in range(numbers.shape[1]):
             top = max(top, np.int32(bits[row, at] & 0x7FFFFFFF))
         scales[row, 0] = scale = np.int32(top).view(np.float32) / np.float32(ZERO_POINT - 1)
+        inverse = np.float32(1) / scale
         for at in range(numbers.shape[1]):
-            rounded[row, at] = np.int32(numbers[row, at] / scale + np.float32(ZERO_POINT + 0.5))
+            rounded[row, at] = np.int32(numbers[row, at] * inverse + np.float32(ZERO_POINT + 0.5))
