@@ -80,7 +80,7 @@ class Encodec(Codec):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self._quantizer, self.codebooks = model.quantizer, model.config.num_quantizers
-        self.reach = model.config.kernel_size - 1 + 2
+        self.reach = model.config.kernel_size + 1  # The first convolution's, and two for all the later ones.
         encoder, decoder = model.encoder.layers, model.decoder.layers
         self._down, self._into_latents = nn.Sequential(*encoder[:-3]), nn.Sequential(*encoder[-3:])
         self._widen, self._lstm, self._up = decoder[0], decoder[1].lstm, upsampler(decoder[2:])
