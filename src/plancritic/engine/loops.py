@@ -63,7 +63,7 @@ def _attend(
 @compiled
 def _softmax(scores: ndarray, top: np.float32) -> None:
     """In place, given the highest score. The library's exp would keep the loop from being vectorised."""
-    mass = 0  # In fixed point, as integers may be added in any order.
+    mass = np.int64(0)  # In fixed point, as integers may be added in any order.
     for index in range(len(scores)):
         power = max((scores[index] - top) * _LOG2_E, np.float32(-126))
         whole = np.rint(power)
