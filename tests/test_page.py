@@ -81,6 +81,8 @@ def ask(page, prompt, duration=1, effort=2, seed=""):
 
 def download(page, seed):
     expect(page.locator("#guided-figures")).to_contain_text(f"seed {seed} ")
+    # The player changes a moment after the figures do.
+    expect(page.locator(f"#guided a[href$='-{seed}.wav']").first).to_be_attached()
     with page.expect_download() as started:
         page.locator("#guided").get_by_label("Download").first.click()
     return started.value.path()
